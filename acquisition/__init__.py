@@ -1,0 +1,1 @@
+"""Plans, running them, recordings, ground truth and data set formats."""

@@ -1,0 +1,1 @@
+"""Teach a computer an object in a minute."""

@@ -1,0 +1,5 @@
+"""`python -m bananarig`."""
+
+from bananarig.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Wavelets, learning, matching and the model file. Arrays in, arrays out."""
