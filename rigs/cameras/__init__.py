@@ -1,0 +1,1 @@
+"""Cameras: the contract in `base`, and a driver per kind."""
