@@ -1,0 +1,1 @@
+"""Frames over ZeroMQ, in imagezmq's wire format, and the rules for who may connect."""
