@@ -1,0 +1,53 @@
+"""Cut-outs: pictures with straight alpha, in a folder named after their object."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from acquisition.dataset import Dataset, Label, LabelledImage
+from acquisition.formats.reading import entry, object_name
+from acquisition.images import list_images, read_image_and_alpha
+from acquisition.masks import Patch, mask_box
+from engine.errors import InputError
+from engine.examples import View
+
+_VIEW = re.compile(r"(-?\d+(?:\.\d+)?)(?:_(-?\d+(?:\.\d+)?))?")
+
+
+def views_in_names(paths: list[Path]) -> list[View | None]:
+    """ANGLE.png and ANGLE_TILT.png give views in degrees, if every name is of that kind."""
+    matches = filter(None, (_VIEW.fullmatch(path.stem) for path in paths))
+    views = [View(float(match[1]), float(match[2] or 0)) for match in matches]
+    usable = [view for view in views if abs(view.angle_deg) <= 360 and abs(view.tilt_deg) <= 90]
+    return [*usable] if len(usable) == len(paths) else [None] * len(paths)
+
+
+def _colours(path: Path) -> np.ndarray:
+    return read_image_and_alpha(path)[0]
+
+
+def read_cutouts(path: Path) -> Dataset:
+    """A folder of cut-outs, or a single one, which then gives its own name to the object."""
+    files = list_images(path) if path.is_dir() else [path]
+    with entry(path):
+        name = object_name(path.resolve().name if path.is_dir() else path.stem)
+    advice = (
+        "A cut-out is a PNG with a transparent background. For turntable photos, "
+        "first run: bananarig label FOLDER --name NAME --out RECORDING"
+    )
+    dataset, all_opaque = Dataset(), True
+    for file, view in zip(files, views_in_names(files), strict=True):
+        alpha = read_image_and_alpha(file)[1]
+        if alpha is None:
+            raise InputError(f"{file} has no transparency and no labels. {advice}")
+        if alpha.max() < 128:
+            raise InputError(f"{file} is transparent all over: there is no object in it.")
+        all_opaque &= bool(alpha.min() == 255)
+        label = Label(name, mask_box(alpha), Patch.of(alpha))
+        size = alpha.shape[1], alpha.shape[0]
+        dataset.add(LabelledImage(file, size, [label], view=view, loader=partial(_colours, file)))
+    if all_opaque and len(files) > 1:  # one alone can be a rectangular part, cropped to its edges
+        raise InputError(f"No picture in {path} has a transparent part. {advice}")
+    return dataset

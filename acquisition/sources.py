@@ -1,0 +1,123 @@
+"""From whatever a user names (recordings, label files, cut-outs) to what the engine learns from."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from acquisition.cutouts import read_cutouts
+from acquisition.dataset import GRID_NAMES, Dataset, Label, LabelledImage
+from acquisition.formats import read_labels
+from acquisition.formats.reading import ReadOptions
+from acquisition.images import IMAGE_SUFFIXES, list_images, shrink
+from engine.errors import InputError
+from engine.examples import Example, ObjectExamples
+
+MAX_EXAMPLE_BYTES = 600 * 2**20
+"""For all sources together. Past it, a random share of the examples is used."""
+MAX_EXAMPLES_PER_OBJECT = 3000
+MAX_NEGATIVES_PER_OBJECT = 60
+NEGATIVE_SIDE_PX = 800
+MIN_SIDE_PX = 2
+MIN_SHARE_INSIDE = 0.5
+
+log = logging.getLogger(__name__)
+
+
+def read_source(path: Path, options: ReadOptions | None = None) -> Dataset:
+    """The labelled images of any source."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if list_images(path) if path.is_dir() else path.suffix.lower() in IMAGE_SUFFIXES:
+        return read_cutouts(path)
+    return read_labels(path, options)
+
+
+def _example(label: Label, image: LabelledImage, pixels: np.ndarray, keep_landmarks: bool) -> Example:
+    mask = label.mask.draw(image.size) if label.mask else None
+    has_landmarks = keep_landmarks and label.landmarks is not None and np.isfinite(label.landmarks).any()
+    others = (other.box for other in image.labels if other is not label and other.name == label.name)
+    return Example(
+        pixels,
+        label.box,
+        mask if mask is not None and mask.max() >= 128 else None,
+        label.landmarks if has_landmarks else None,
+        image.view,
+        image.round_index,
+        tuple(others),
+    ).compact()
+
+
+def _usable(image: LabelledImage) -> list[Label]:
+    single = (label for label in image.labels if not label.crowd and min(label.box[2:]) >= MIN_SIDE_PX)
+    return [label for label in single if image.share_inside(label.box) >= MIN_SHARE_INSIDE]
+
+
+def objects_of(dataset: Dataset, max_bytes: int = MAX_EXAMPLE_BYTES) -> list[ObjectExamples]:
+    """Each object's examples and negatives, reading no more images than fit in `max_bytes`."""
+    counts = Counter(label.name for image in dataset.images for label in _usable(image))
+    objects = {name: ObjectExamples(name, []) for name in dataset.categories if counts[name]}
+    for name, points in dataset.landmark_names.items():
+        if name in objects and points != GRID_NAMES:  # the engine lays its own grid
+            objects[name].landmark_names = points
+    chosen: dict[str, list[tuple[int, Example]]] = {name: [] for name in objects}
+    spent: Counter[str] = Counter()
+
+    def has_room(name: str) -> bool:
+        return spent[name] < max_bytes / len(objects) and len(chosen[name]) < MAX_EXAMPLES_PER_OBJECT
+
+    # In random order, so that stopping early leaves a fair sample.
+    for index in np.random.default_rng(0).permutation(len(dataset.images)):
+        image = dataset.images[index]
+        absent = objects.keys() - {label.name for label in image.labels}
+        wanting = [
+            objects[name] for name in absent if len(objects[name].negatives) < MAX_NEGATIVES_PER_OBJECT
+        ]
+        if not wanting and not any(has_room(label.name) for label in _usable(image)):
+            continue
+        pixels = image.read()
+        negative = shrink(pixels, NEGATIVE_SIDE_PX) if wanting else pixels
+        for wanted in wanting:
+            wanted.negatives.append(negative)
+        shared = False
+        for label in _usable(image):
+            if has_room(label.name):
+                example = _example(label, image, pixels, bool(objects[label.name].landmark_names))
+                chosen[label.name].append((index, example))
+                spent[label.name] += 0 if shared and example.image is pixels else example.image.nbytes
+                spent[label.name] += 0 if example.mask is None else example.mask.nbytes
+                shared |= example.image is pixels
+    for name, examples in chosen.items():
+        objects[name].examples = [example for _, example in sorted(examples, key=lambda pair: pair[0])]
+        if len(examples) < counts[name]:
+            log.warning("%s: using a random %d of its %d examples.", name, len(examples), counts[name])
+    return list(objects.values())
+
+
+def _merge(known: ObjectExamples, more: ObjectExamples, path: Path) -> None:
+    if known.landmark_names and more.landmark_names and known.landmark_names != more.landmark_names:
+        raise InputError(f"{path} gives {more.name} other landmarks than an earlier source does.")
+    first_round = 1 + max(example.round_index for example in known.examples)
+    known.examples += [
+        replace(example, round_index=first_round + example.round_index) for example in more.examples
+    ]
+    known.negatives = (known.negatives + more.negatives)[:MAX_NEGATIVES_PER_OBJECT]
+    known.top_down |= more.top_down
+    known.landmark_names = known.landmark_names or more.landmark_names
+
+
+def load_objects(paths: Iterable[Path | str], options: ReadOptions | None = None) -> list[ObjectExamples]:
+    """The objects in these sources. Sources that use the same name add to one object."""
+    sources = [Path(path) for path in paths]
+    objects: dict[str, ObjectExamples] = {}
+    for path in sources:
+        found = objects_of(read_source(path, options), MAX_EXAMPLE_BYTES // len(sources))
+        if not found:
+            raise InputError(f"{path} holds no labelled object to learn from.")
+        for more in found:
+            if objects.setdefault(more.name, more) is not more:
+                _merge(objects[more.name], more, path)
+    return list(objects.values())

@@ -1,0 +1,1 @@
+"""How well detections agree with labels: the scores, and pictures of them."""
