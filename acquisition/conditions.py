@@ -38,8 +38,8 @@ def default_conditions(
 ) -> tuple[Condition, ...]:
     """Six conditions for a rig with a screen, and as many as differ for a simpler one.
 
-    The first is the most evenly lit. Lamps that are not `dimmable`, such as those switched by hand, get only
-    the levels 0 and 1, and fewer settings.
+    The first is the brightest. Lamps that are not `dimmable`, such as those switched by hand, get only the
+    levels 0 and 1, and fewer settings.
     """
     lightings = _lightings(lamp_count, dimmable)
     if backdrop == "screen":
@@ -52,14 +52,17 @@ def default_conditions(
 
 
 def _lightings(lamp_count: int, dimmable: bool) -> list[tuple[float, ...]]:
+    """All lamps, then with some left out: subtracting the frames gives the light of those lamps alone.
+
+    Lamps are fully on or off where possible, since dimmed LEDs flicker.
+    """
     if lamp_count == 0:
         return [()]
     if lamp_count == 1:
-        # Dimming a single lamp leaves the room's light, which casts other shadows.
-        return [(0.8,), (1.0,), (0.3,)] if dimmable else [(1.0,), (0.0,)]
+        return [(1.0,), (0.6,), (0.2,)] if dimmable else [(1.0,), (0.0,)]
     first_half = tuple(float(lamp < lamp_count / 2) for lamp in range(lamp_count))
     second_half = tuple(1 - level for level in first_half)
-    return [(0.6,) * lamp_count, first_half, second_half] if dimmable else [first_half, second_half]
+    return [(1.0,) * lamp_count, first_half, second_half][: 3 if dimmable else 2]
 
 
 def backdrop_picture(

@@ -81,12 +81,16 @@ class Shaded:
 
     @classmethod
     def of(
-        cls, fragments: Fragments, lights: Sequence[Light], shadow_maps: Sequence[np.ndarray], gloss: float
+        cls,
+        fragments: Fragments,
+        lights: Sequence[Light],
+        shadow_maps: Sequence[np.ndarray] | None,
+        gloss: float,
     ) -> "Shaded":
         diffuse, specular = np.zeros((2, len(fragments.rows), len(lights)), np.float32)
         towards_camera = np.einsum("ij,ij->i", fragments.normals, fragments.to_camera)
-        for index, (light, shadow_map) in enumerate(zip(lights, shadow_maps, strict=True)):
-            reaching = light.reaching_surface(shadow_map, fragments)
+        for index, light in enumerate(lights):
+            reaching = light.reaching_surface(shadow_maps[index], fragments) if shadow_maps else 1.0
             diffuse[:, index] = reaching * light.diffuse(fragments.normals)
             if not light.ambient:
                 mirrored = 2 * towards_camera * (fragments.normals @ light.direction)

@@ -50,9 +50,8 @@ class Fragments:
 
     def paint(self, light: np.ndarray, radiance: np.ndarray) -> None:
         """Lay the surface over the picture `light`."""
-        pixels, index = light.reshape(-1, 3), self.rows * light.shape[1] + self.columns
-        behind = pixels.take(index, axis=0)
-        pixels[index] = behind + self.coverage[:, None] * (radiance - behind)
+        behind = light[self.rows, self.columns]
+        light[self.rows, self.columns] = behind + self.coverage[:, None] * (radiance - behind)
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

@@ -13,9 +13,8 @@ from firmware_sim.scene.raster import Surface, rasterise
 from firmware_sim.scene.stage import Stage
 from firmware_sim.scene.subjects import Subject
 
-_CAMERA_DISTANCE_RADII = 6.0
-_ROOM_LIGHT = (0.47, 0.48, 0.49)
-_ALL_LAMPS = 1.35
+_ROOM_COLOUR = (1.08, 1.02, 0.97)
+_LAMP_COLOUR = (1.8, 1.88, 1.95)
 _SPILL = 0.3
 _CLOTH = np.full((2, 2, 3), (150, 120, 95), np.uint8)
 _SCREEN_OFF = np.zeros((2, 2, 3), np.uint8)
@@ -32,11 +31,15 @@ class SceneSettings:
     """Without one, a plain cloth hangs in its place."""
     screen_glows: bool = True
     """False for printed cards, which the lamps light and shadows fall on."""
+    distance_radii: float = 6.0
+    """How far away the camera is, in radii of the subject. It zooms to match."""
     off_center_mm: tuple[float, float] = (0.0, 0.0)
     drift_px: float = 0.0
     """How far the picture has crept from the empty rig's by the end of a turn."""
     plate_shade: float = 0.62
     """From 0 for black to 1 for white."""
+    room_light: float = 0.42
+    """The room's share of the light with all lamps on. The less it is, the deeper the shadows."""
     noise: float = 1.0
     seed: int = 0
 
@@ -151,17 +154,16 @@ class Scene:
 
     def _light_colours(self, levels: tuple[float, ...], screen_halves: np.ndarray) -> np.ndarray:
         count = self.settings.lamp_count
+        share = self.settings.room_light if count else 1.0
         lamps = np.zeros((count, 3))
-        lamps[: len(levels)] = np.outer(levels[:count], (0.97, 1, 1.02)) * _ALL_LAMPS / max(count, 2)
-        room = np.multiply(
-            _ROOM_LIGHT, 1 if count else 1.9
-        )  # with no lamps, the exposure is set for the room
+        lamps[: len(levels)] = np.outer(levels[:count], _LAMP_COLOUR) * (1 - share) / max(count, 1)
+        room = np.multiply(_ROOM_COLOUR, share)
         return np.vstack([room, screen_halves * _SPILL * (1 if self._glows else 0.3), lamps]).astype(
             np.float32
         )
 
     def _new_position(self, tilt_deg: float) -> _Position:
-        size, distance_mm = self.settings.size, _CAMERA_DISTANCE_RADII * self._radius_mm
+        size, distance_mm = self.settings.size, self.settings.distance_radii * self._radius_mm
         px_per_mm = 0.33 * min(size) / self._radius_mm
         camera = Pinhole.facing(self._target, view_axes(tilt_deg), distance_mm, px_per_mm, size)
         stage = Stage(camera, self._radius_mm, self.settings.top_down, self.settings.plate_shade)
