@@ -28,8 +28,7 @@ def _colours(path: Path) -> np.ndarray:
     return read_image_and_alpha(path)[0]
 
 
-def read_cutouts(path: Path) -> Dataset:
-    """A folder of cut-outs, or a single one, which then gives its own name to the object."""
+def _add_object(path: Path, dataset: Dataset) -> None:
     files = list_images(path) if path.is_dir() else [path]
     with entry(path):
         name = object_name(path.resolve().name if path.is_dir() else path.stem)
@@ -37,7 +36,7 @@ def read_cutouts(path: Path) -> Dataset:
         "A cut-out is a PNG with a transparent background. For turntable photos, "
         "first run: bananarig label FOLDER --name NAME --out RECORDING"
     )
-    dataset, all_opaque = Dataset(), True
+    all_opaque = True
     for file, view in zip(files, views_in_names(files), strict=True):
         alpha = read_image_and_alpha(file)[1]
         if alpha is None:
@@ -50,4 +49,18 @@ def read_cutouts(path: Path) -> Dataset:
         dataset.add(LabelledImage(file, size, [label], view=view, loader=partial(_colours, file)))
     if all_opaque and len(files) > 1:  # one alone can be a rectangular part, cropped to its edges
         raise InputError(f"No picture in {path} has a transparent part. {advice}")
+
+
+def read_cutouts(path: Path) -> Dataset:
+    """A folder of cut-outs, a folder of such folders, or one cut-out, which gives the object its own name."""
+    places = [path]
+    if path.is_dir() and not list_images(path):
+        places = sorted(
+            {file.parent for file in list_images(path, recursive=True) if file.parent.parent == path}
+        )
+    if not places:
+        raise InputError(f"{path} holds no recording, no label files and no cut-outs.")
+    dataset = Dataset()
+    for place in places:
+        _add_object(place, dataset)
     return dataset

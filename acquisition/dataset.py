@@ -69,6 +69,8 @@ class Dataset:
     categories: dict[str, int] = field(default_factory=dict)
     """Each object's name, with its COCO category id; other formats count from 1."""
     landmark_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    top_down: bool = False
+    """Seen from above, so that the objects may lie at any rotation."""
 
     def add(self, image: LabelledImage) -> None:
         """Append an image, numbering it and any new category."""

@@ -76,7 +76,7 @@ def image_header(path: Path, content: bytes | None = None) -> tuple[Size, int]:
     """The upright size and the EXIF orientation (1 to 8; from 5 on the sides swap), without decoding."""
     with _opened(path, content) as picture:
         # The PNG reader's own getexif decodes the whole picture.
-        orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation)
+        orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
         orientation = int(orientation) if orientation in range(1, 9) else 1
         swapped = orientation > 4 and picture.format != "TIFF"  # a TIFF reports its upright size
         return (picture.height, picture.width) if swapped else picture.size, orientation

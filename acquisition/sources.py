@@ -10,9 +10,9 @@ import numpy as np
 
 from acquisition.cutouts import read_cutouts
 from acquisition.dataset import GRID_NAMES, Dataset, Label, LabelledImage
-from acquisition.formats import read_labels
+from acquisition.formats import find_labels, read_labels
 from acquisition.formats.reading import ReadOptions
-from acquisition.images import IMAGE_SUFFIXES, list_images, shrink
+from acquisition.images import IMAGE_SUFFIXES, shrink
 from engine.errors import InputError
 from engine.examples import Example, ObjectExamples
 
@@ -31,9 +31,9 @@ def read_source(path: Path, options: ReadOptions | None = None) -> Dataset:
     """The labelled images of any source."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    if list_images(path) if path.is_dir() else path.suffix.lower() in IMAGE_SUFFIXES:
-        return read_cutouts(path)
-    return read_labels(path, options)
+    if not path.is_dir():
+        return read_cutouts(path) if path.suffix.lower() in IMAGE_SUFFIXES else read_labels(path, options)
+    return find_labels(path, options) or read_cutouts(path)
 
 
 def _example(label: Label, image: LabelledImage, pixels: np.ndarray, keep_landmarks: bool) -> Example:
@@ -59,7 +59,9 @@ def _usable(image: LabelledImage) -> list[Label]:
 def objects_of(dataset: Dataset, max_bytes: int = MAX_EXAMPLE_BYTES) -> list[ObjectExamples]:
     """Each object's examples and negatives, reading no more images than fit in `max_bytes`."""
     counts = Counter(label.name for image in dataset.images for label in _usable(image))
-    objects = {name: ObjectExamples(name, []) for name in dataset.categories if counts[name]}
+    objects = {
+        name: ObjectExamples(name, [], dataset.top_down) for name in dataset.categories if counts[name]
+    }
     for name, points in dataset.landmark_names.items():
         if name in objects and points != GRID_NAMES:  # the engine lays its own grid
             objects[name].landmark_names = points
@@ -99,7 +101,12 @@ def objects_of(dataset: Dataset, max_bytes: int = MAX_EXAMPLE_BYTES) -> list[Obj
 
 def _merge(known: ObjectExamples, more: ObjectExamples, path: Path) -> None:
     if known.landmark_names and more.landmark_names and known.landmark_names != more.landmark_names:
-        raise InputError(f"{path} gives {more.name} other landmarks than an earlier source does.")
+        if sorted(known.landmark_names) != sorted(more.landmark_names):
+            raise InputError(f"{path} gives {more.name} other landmarks than an earlier source does.")
+        order = [more.landmark_names.index(point) for point in known.landmark_names]
+        more.examples = [
+            e if e.landmarks is None else replace(e, landmarks=e.landmarks[order]) for e in more.examples
+        ]
     first_round = 1 + max(example.round_index for example in known.examples)
     known.examples += [
         replace(example, round_index=first_round + example.round_index) for example in more.examples

@@ -10,11 +10,10 @@ from pycocotools import mask as coco_masks
 
 from acquisition.dataset import GRID_NAMES, Dataset, Label, LabelledImage
 from acquisition.files import write_atomically
+from acquisition.formats.collector import Collector, labelled_size
 from acquisition.formats.reading import (
-    ImageFinder,
     entry,
     is_true,
-    labelled_image,
     number,
     numbers,
     object_name,
@@ -81,9 +80,8 @@ def _read_categories(path: Path, categories: list[Any], dataset: Dataset) -> dic
     return names
 
 
-def read(path: Path, document: dict[str, Any]) -> Dataset:
-    dataset, finder = Dataset(), ImageFinder()
-    names = _read_categories(path, document.get("categories") or [], dataset)
+def read(path: Path, document: dict[str, Any], collector: Collector) -> None:
+    names = _read_categories(path, document.get("categories") or [], collector.dataset)
     annotations: dict[int | str, list[tuple[str, dict[str, Any]]]] = {}
     for index, annotation in enumerate(document.get("annotations") or [], 1):
         with entry(path, f"annotation number {index}"):
@@ -97,28 +95,24 @@ def read(path: Path, document: dict[str, Any]) -> Dataset:
             if image_id in seen:
                 raise ValueError("the id is used twice")
             seen.add(image_id)
-            file = finder.find(path, described["file_name"])
+            file = collector.find(path, described["file_name"])
             declared = described.get("width"), described.get("height")
-            size = labelled_image(path, file, [], declared).size
-            if all(declared):
-                size = int(number(declared[0])), int(number(declared[1]))
+            size = labelled_size(file, declared)
             labels = []
             for where, annotation in annotations.pop(image_id, []):
                 with entry(path, where):
                     if _id(annotation["category_id"]) not in names:
                         raise ValueError(f"there is no category {annotation['category_id']}")
                     labels.append(_label(annotation, names[_id(annotation["category_id"])], size, where))
-            image = labelled_image(path, file, labels, declared)
+            image = collector.add(path, file, labels, declared)
             image.id = described["id"] if isinstance(described["id"], str) else image_id
             if "angle_deg" in described:
                 image.view = View(number(described["angle_deg"]), number(described.get("tilt_deg", 0)))
             image.round_index = int(number(described.get("round", 0)))
             image.pose = str(described["pose"]) if "pose" in described else None
-            dataset.images.append(image)
     for image_id, orphans in annotations.items():
         with entry(path, orphans[0][0]):
             raise ValueError(f"there is no image {image_id}")
-    return dataset
 
 
 def _keypoints(landmarks: np.ndarray) -> list[float]:
@@ -134,7 +128,7 @@ def _grid_skeleton() -> list[list[int]]:
 
 
 def _annotation(label: Label, image: LabelledImage, dataset: Dataset) -> dict[str, Any]:
-    annotation = {
+    annotation: dict[str, Any] = {
         "image_id": image.id,
         "category_id": dataset.categories[label.name],
         "bbox": [round(value, 2) for value in label.box],
