@@ -1,0 +1,110 @@
+"""Generated clutter: pictures with the statistics of real scenes, for learning what is not the object."""
+
+import string
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+_LETTERS = np.array(list(string.ascii_letters + string.digits))
+
+
+def cloud(rng: np.random.Generator, size: tuple[int, int], roughness: float = 0.6) -> np.ndarray:
+    """Noise with detail at every scale, as float32 of about unit spread; `roughness` weighs the finer ones."""
+    field, weight = rng.standard_normal((3, 3), np.float32), 1.0
+    while 2 * len(field) < max(size):
+        weight *= roughness
+        field = cv2.pyrUp(field)
+        field += weight * rng.standard_normal(field.shape, np.float32)
+    field = cv2.resize(field, size, interpolation=cv2.INTER_LINEAR)
+    return (field - field.mean()) / (field.std() + 1e-6)
+
+
+def _colours(rng: np.random.Generator, count: int, palette: np.ndarray | None) -> np.ndarray:
+    """Mostly dull colours around one cast, a few vivid ones, and some from the palette."""
+    brightness = 255 * rng.beta(1.0, rng.uniform(0.8, 2.0), (count, 1))
+    vividness = rng.uniform(0.2, 1.0) * rng.choice([0.08, 0.25, 0.9], (count, 1), p=[0.4, 0.35, 0.25])
+    warmth = rng.normal(0.1, 0.15) + vividness * rng.normal(0.3, 0.8, (count, 1))
+    colours = brightness * np.exp(warmth * [-1, 0, 0.7] + 0.7 * vividness * rng.standard_normal((count, 3)))
+    if palette is not None:
+        borrowed = rng.random(count) < rng.uniform(0.1, 0.6)
+        picks = palette[rng.integers(len(palette), size=count)] * rng.uniform(0.7, 1.25, (count, 1))
+        colours[borrowed] = picks[borrowed]
+    return np.clip(colours, 0, 255)
+
+
+def blob_outline(rng: np.random.Generator) -> np.ndarray:
+    """A closed outline within the unit circle: angular, or smooth with a few lobes."""
+    if rng.random() < 0.4:
+        corners = rng.integers(3, 8)
+        angles = (np.arange(corners) + rng.uniform(-0.3, 0.3, corners)) * 2 * np.pi / corners
+        radii = rng.uniform(0.7, 1, corners)
+    else:
+        angles, lobes = np.linspace(0, 2 * np.pi, 40, endpoint=False), np.arange(2, 7)[:, None]
+        waves = rng.normal(0, rng.uniform(0, 0.5), (5, 1)) / lobes * np.cos(lobes * angles + rng.uniform(0, 7, (5, 1)))
+        radii = np.exp(waves.sum(axis=0))
+    return np.stack([np.cos(angles), np.sin(angles)], axis=1) * (radii / radii.max())[:, None]
+
+
+def _draw_leaf(
+    image: np.ndarray,
+    rng: np.random.Generator,
+    kind: float,
+    centre: np.ndarray,
+    axes: np.ndarray,
+    colour: Sequence[float],
+    outlines: Sequence[np.ndarray],
+) -> None:
+    """One shape, spanning ±axes[0] and ±axes[1] around its centre."""
+
+    def at(points: np.ndarray) -> np.ndarray:
+        return (centre + points @ axes).astype(np.int32)
+
+    radius = float(np.abs(axes[0]).max())
+    square = np.array([[-1.0, -1], [1, -1], [1, 1], [-1, 1]])
+    thickness = 1 + int(radius * 0.12 * rng.random() ** 2)
+    outline = outlines[int(kind * 1e6) % len(outlines)]
+    if kind < 0.42:
+        cv2.fillPoly(image, [at(outline)], colour)
+    elif kind < 0.66:
+        cv2.fillPoly(image, [at(square)], colour)
+    elif kind < 0.76:
+        cv2.polylines(image, [at(square[:2] * 3)], False, colour, thickness)
+    elif kind < 0.86:
+        cv2.polylines(image, [at(square if kind < 0.8 else outline[: rng.integers(3, 60)])], kind < 0.8, colour, thickness)
+    elif kind < 0.93:  # slats, keys or windows
+        across, down = rng.integers(2, 9), rng.choice([1, 1, 2, 4])
+        cells = np.stack(np.meshgrid(np.arange(across), np.arange(down)), axis=-1).reshape(-1, 1, 2)
+        tiles = (2 * cells + 1 + square * rng.uniform(0.3, 0.85)) / (across, down) - 1
+        cv2.fillPoly(image, list(at(1.5 * tiles)), colour)
+    else:
+        text = "".join(rng.choice(_LETTERS, rng.integers(2, 9)))
+        cv2.putText(image, text, centre.astype(int).tolist(), int(rng.integers(4)), min(radius, 50) / 22, colour, thickness)
+
+
+def clutter_image(
+    rng: np.random.Generator, size: tuple[int, int] = (640, 480), palette: np.ndarray | None = None
+) -> np.ndarray:
+    """A BGR "dead leaves" picture of `size` (width, height): shapes of all sizes that hide one another.
+
+    Layers further back are more blurred and shaded, as in a photo. `palette` holds BGR colours to borrow.
+    """
+    count = int(size[0] * size[1] / rng.uniform(250, 900)) + 8
+    radii = np.minimum(4 / rng.random(count) ** rng.uniform(0.6, 0.9), 0.45 * max(size))
+    radii[: count // 25 + 3] = rng.uniform(0.12, 0.45, count // 25 + 3) * max(size)
+    radii = radii[np.argsort(-radii * np.exp(rng.normal(0, 0.5, count)))]
+    # Things made by people stand mostly upright.
+    upright = rng.random(count) < rng.random()
+    angles = np.where(upright, rng.integers(2, size=count) * np.pi / 2 + rng.normal(0, 0.04, count), rng.uniform(0, 7, count))
+    cosine, sine, slim = np.cos(angles), np.sin(angles), rng.uniform(0.25, 1, count)
+    axes = (radii * np.array([[cosine, sine], [-sine * slim, cosine * slim]])).transpose(2, 0, 1)
+    centres, kinds, colours = rng.random((count, 2)) * size, rng.random(count), _colours(rng, count, palette).tolist()
+    outlines = [blob_outline(rng) for _ in range(12)]
+    image = np.full((size[1], size[0], 3), colours[-1], np.uint8)
+    for layer, leaves in enumerate(np.split(np.arange(count), [count // 5, count // 2])):
+        for i in leaves:
+            _draw_leaf(image, rng, kinds[i], centres[i], axes[i], colours[i], outlines)
+        shade = 1 + rng.uniform(0.03, 0.2) * cloud(rng, size, rng.uniform(0.5, 1.0))
+        image = cv2.multiply(image, cv2.merge([shade] * 3), dtype=cv2.CV_8U)
+        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 1.8 - 0.5 * layer))
+    return image

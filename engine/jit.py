@@ -1,0 +1,56 @@
+"""How inner loops are compiled, and how they are spread over cores."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Fast maths without its promise that no value is NaN or infinite.
+_RELAXED = {"nsz", "arcp", "contract", "afn", "reassoc"}
+
+kernel: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, fastmath=_RELAXED, error_model="numpy")
+"""Compile a function: cached on disk, and free of the interpreter lock so that threads run it side by side."""
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, at most NUMBA_NUM_THREADS."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, numba.config.NUMBA_NUM_THREADS)
+
+
+@cache
+def _helpers(process_id: int) -> ThreadPoolExecutor:  # threads do not survive a fork
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="bananarig")
+
+
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> list[Result]:
+    """`map` over several threads. The caller works too, so nested calls cannot deadlock."""
+    jobs = list(enumerate(items))[::-1]
+    results: list[Any] = [None] * len(jobs)
+
+    def work() -> None:
+        while True:
+            try:
+                index, item = jobs.pop()
+            except IndexError:
+                return
+            results[index] = function(item)
+
+    extra = min(threads or usable_cores(), len(jobs)) - 1
+    started = [_helpers(os.getpid()).submit(work) for _ in range(extra)]
+    try:
+        work()
+    finally:
+        jobs.clear()
+        for helper in started:
+            if not helper.cancel():
+                helper.result()
+    return results
