@@ -16,6 +16,7 @@ from firmware_sim.scene.subjects import Subject
 _ROOM_COLOUR = (1.08, 1.02, 0.97)
 _LAMP_COLOUR = (1.8, 1.88, 1.95)
 _SPILL = 0.3
+_BOUNCE = 0.4
 _CLOTH = np.full((2, 2, 3), (150, 120, 95), np.uint8)
 _SCREEN_OFF = np.zeros((2, 2, 3), np.uint8)
 
@@ -80,6 +81,8 @@ class _Pose:
 
     albedo: np.ndarray
     diffuse: np.ndarray
+    """How much of each light reaches the stage, and last, how much that bounces off the subject."""
+    subject_colour: np.ndarray | float = 0.0
     subject: Shaded | None = None
     mirror: np.ndarray | None = None
     """How strongly each of the subject's fragments reflects the screen behind it."""
@@ -114,7 +117,9 @@ class Scene:
             )
             _, shown, halves = self._screen(picture, position)
             colours = self._light_colours(state.lamps, halves)
-            light = (pose.diffuse.reshape(-1, len(colours)) @ colours).reshape(pose.albedo.shape)
+            bounced = _BOUNCE * pose.subject_colour * (colours[0] + 0.4 * colours[1:].sum(axis=0))
+            sources = np.vstack([colours, bounced]).astype(np.float32)
+            light = (pose.diffuse.reshape(-1, len(sources)) @ sources).reshape(pose.albedo.shape)
             light = light * pose.albedo + shown if self._glows else light * (pose.albedo + shown)
             if pose.subject is not None:
                 fragments, radiance = pose.subject.fragments, pose.subject.radiance(colours)
@@ -175,7 +180,7 @@ class Scene:
     ) -> _Pose:
         albedo = position.stage.albedo(angle_deg)
         if placing is None:
-            return _Pose(albedo, cv2.merge(position.diffuse))
+            return _Pose(albedo, cv2.merge([*position.diffuse, np.zeros_like(position.diffuse[0])]))
         surface = self._surface(angle_deg, tilt_deg, *placing)
         maps = [light.shadow_map(surface) for light in self._lights]
         diffuse = [
@@ -187,7 +192,9 @@ class Scene:
         fragments, gloss = rasterise(surface, position.camera), self.subject.gloss
         grazing = 1 - np.abs(np.einsum("ij,ij->i", fragments.normals, fragments.to_camera))
         subject = Shaded.of(fragments, self._lights, maps, gloss)
-        return _Pose(albedo, cv2.merge(diffuse), subject, gloss * grazing[:, None] ** 5)
+        diffuse.append(position.diffuse[0] - diffuse[0])  # the subject stands where it hides the room
+        colour = fragments.albedo.sum(axis=0) / max(1, len(fragments.albedo))
+        return _Pose(albedo, cv2.merge(diffuse), colour, subject, gloss * grazing[:, None] ** 5)
 
     def _surface(
         self, angle_deg: float, tilt_deg: float, turned_over_deg: float, *shift_mm: float
