@@ -1,6 +1,7 @@
 """Cut-outs: pictures with straight alpha, in a folder named after their object."""
 
 import re
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -8,11 +9,12 @@ import numpy as np
 
 from acquisition.dataset import Dataset, Label, LabelledImage
 from acquisition.formats.reading import entry, object_name
-from acquisition.images import list_images, read_image_and_alpha
+from acquisition.images import file_name_for, list_images, read_image_and_alpha, write_image
 from acquisition.masks import Patch, mask_box
 from engine.errors import InputError
 from engine.examples import View
 
+_MARGIN_PX = 4
 _VIEW = re.compile(r"(-?\d+(?:\.\d+)?)(?:_(-?\d+(?:\.\d+)?))?")
 
 
@@ -64,3 +66,37 @@ def read_cutouts(path: Path) -> Dataset:
     for place in places:
         _add_object(place, dataset)
     return dataset
+
+
+def _file_stems(views: list[View | None], round_count: int) -> list[str]:
+    """Views as names, if they can be told apart that way; else names that `views_in_names` leaves alone."""
+    known = {view for view in views if view}
+    if round_count > 1 or len(known) < len(views):
+        return [f"view-{index + 1:04}" for index in range(len(views))]
+    tilted = any(view.tilt_deg for view in known)
+    return [f"{view.angle_deg:03g}" + f"_{view.tilt_deg:g}" * tilted for view in views if view]
+
+
+def write_cutouts(folder: Path, images: Iterable[LabelledImage]) -> int:
+    """Write a folder for each object, with one cut-out for each pose. Returns their number."""
+    objects: dict[str, dict[tuple[str, int], tuple[LabelledImage, Label]]] = {}
+    for image in images:
+        for index, label in enumerate(image.labels):
+            if not label.crowd:
+                objects.setdefault(label.name, {}).setdefault((image.group, index), (image, label))
+    folder_names: dict[str, str] = {}
+    count = 0
+    for name, poses in objects.items():
+        if (other := folder_names.setdefault(file_name_for(name).casefold(), name)) != name:
+            raise InputError(f"The objects {other} and {name} would share a folder. Export them separately.")
+        rounds = {image.round_index for image, _ in poses.values()}
+        stems = _file_stems([image.view for image, _ in poses.values()], len(rounds))
+        for stem, (image, label) in zip(stems, poses.values(), strict=True):
+            if label.mask and (alpha := label.mask.draw(image.size)).max() >= 128:
+                x, y, width, height = map(int, mask_box(alpha))
+                rows = slice(max(0, y - _MARGIN_PX), y + height + _MARGIN_PX)
+                columns = slice(max(0, x - _MARGIN_PX), x + width + _MARGIN_PX)
+                cutout = np.dstack([image.read()[rows, columns], alpha[rows, columns]])
+                write_image(folder / file_name_for(name) / f"{stem}.png", cutout)
+                count += 1
+    return count

@@ -53,6 +53,11 @@ class LabelledImage:
     loader: Callable[[], np.ndarray] | None = None
     """Supplies the pixels when they are not the file at `path`."""
 
+    @property
+    def group(self) -> str:
+        """The pose, or else the image alone."""
+        return self.pose or f"image {self.id}"
+
     def read(self) -> np.ndarray:
         return self.loader() if self.loader else read_image(self.path)
 

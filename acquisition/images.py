@@ -144,6 +144,12 @@ def shrink(image: np.ndarray, max_side_px: int) -> np.ndarray:
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
 
 
+def file_name_for(text: str) -> str:
+    """Text as a file name that every system accepts, and that cannot lead out of its folder."""
+    name = re.sub(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]|^\.|[. ]$', "_", text[:60])
+    return f"{name}_" if re.fullmatch(r"con|prn|aux|nul|com\d|lpt\d", name, re.IGNORECASE) else name
+
+
 def check_picture_name(path: Path) -> None:
     """Refuse a name that `write_image` cannot serve, before any work is done."""
     if path.suffix.lower() not in _WRITABLE:

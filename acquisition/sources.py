@@ -13,6 +13,8 @@ from acquisition.dataset import GRID_NAMES, Dataset, Label, LabelledImage
 from acquisition.formats import find_labels, read_labels
 from acquisition.formats.reading import ReadOptions
 from acquisition.images import IMAGE_SUFFIXES, shrink
+from acquisition.labelling.recordings import recording_dataset
+from acquisition.recording import is_recording
 from engine.errors import InputError
 from engine.examples import Example, ObjectExamples
 
@@ -27,10 +29,12 @@ MIN_SHARE_INSIDE = 0.5
 log = logging.getLogger(__name__)
 
 
-def read_source(path: Path, options: ReadOptions | None = None) -> Dataset:
-    """The labelled images of any source."""
+def read_source(path: Path, options: ReadOptions | None = None, for_learning: bool = False) -> Dataset:
+    """The labelled images of any source. `for_learning` takes a recording's backdrops out of its outlines."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
+    if is_recording(path):
+        return recording_dataset(path, for_learning)
     if not path.is_dir():
         return read_cutouts(path) if path.suffix.lower() in IMAGE_SUFFIXES else read_labels(path, options)
     return find_labels(path, options) or read_cutouts(path)
@@ -116,15 +120,19 @@ def _merge(known: ObjectExamples, more: ObjectExamples, path: Path) -> None:
     known.landmark_names = known.landmark_names or more.landmark_names
 
 
-def load_objects(paths: Iterable[Path | str], options: ReadOptions | None = None) -> list[ObjectExamples]:
-    """The objects in these sources. Sources that use the same name add to one object."""
-    sources = [Path(path) for path in paths]
+def merged_objects(sources: dict[Path, Dataset]) -> list[ObjectExamples]:
+    """Sources that use the same name add to one object, each in rounds of its own."""
     objects: dict[str, ObjectExamples] = {}
-    for path in sources:
-        found = objects_of(read_source(path, options), MAX_EXAMPLE_BYTES // len(sources))
+    for path, dataset in sources.items():
+        found = objects_of(dataset, MAX_EXAMPLE_BYTES // len(sources))
         if not found:
             raise InputError(f"{path} holds no labelled object to learn from.")
         for more in found:
             if objects.setdefault(more.name, more) is not more:
                 _merge(objects[more.name], more, path)
     return list(objects.values())
+
+
+def load_objects(paths: Iterable[Path | str], options: ReadOptions | None = None) -> list[ObjectExamples]:
+    """The objects in recordings, label files, folders of label files, and cut-outs."""
+    return merged_objects({path: read_source(path, options, for_learning=True) for path in map(Path, paths)})

@@ -16,6 +16,14 @@ MAX_DETECTIONS = 100
 """Per image and object, best first, as in COCO."""
 
 
+class Found(NamedTuple):
+    """As much of a detection as scoring needs."""
+
+    name: str
+    score: float
+    box: Box
+
+
 class Case(NamedTuple):
     """A box in an image. For a label, the score is that of the detection that found it, or 0."""
 
@@ -41,7 +49,9 @@ class ObjectScore:
     """Rows of score, recall and precision, one for each detection, best first."""
 
 
-def _match(name: str, image: LabelledImage, detections: Sequence[Detection]) -> tuple[list[Case], ...]:
+def _match(
+    name: str, image: LabelledImage, detections: Sequence[Detection | Found]
+) -> tuple[list[Case], ...]:
     """Hits, false matches and labels never found. What falls on a crowd region is none of them."""
     found = sorted((each for each in detections if each.name == name), key=lambda each: -each.score)
     found = found[:MAX_DETECTIONS]
@@ -66,7 +76,7 @@ def _match(name: str, image: LabelledImage, detections: Sequence[Detection]) -> 
 
 
 def _score(
-    name: str, dataset: Dataset, detections: Sequence[Sequence[Detection]], threshold: float
+    name: str, dataset: Dataset, detections: Sequence[Sequence[Detection | Found]], threshold: float
 ) -> ObjectScore:
     ranked: list[tuple[Case, bool]] = []
     misses: list[Case] = []
@@ -99,7 +109,7 @@ def _score(
 
 def score_detections(
     dataset: Dataset,
-    detections: Sequence[Sequence[Detection]],
+    detections: Sequence[Sequence[Detection | Found]],
     threshold: float = 0.5,
     names: Iterable[str] | None = None,
 ) -> list[ObjectScore]:

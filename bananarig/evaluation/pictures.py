@@ -1,0 +1,102 @@
+"""The precision-recall curves, and a sheet of the worst mistakes."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from bananarig.evaluation.scoring import Case, ObjectScore
+
+_INK, _FAINT, _PAPER = (40, 40, 40), (228, 228, 228), 255
+_MISS, _FALSE, _LABEL = (0, 160, 255), (50, 50, 230), (80, 190, 60)
+_CURVES = (
+    (178, 114, 0),
+    (0, 94, 213),
+    (115, 158, 0),
+    (167, 121, 204),
+    (0, 159, 230),
+    (233, 180, 86),
+    (0, 0, 0),
+)
+_PLOT_PX, _MARGIN_PX, _LINE_PX = 480, 64, 24
+_TILE_PX, _GAP_PX, _CAPTION_PX, _COLUMNS, _ROWS = 192, 8, 40, 6, 3
+
+
+def _text(canvas: np.ndarray, text: str, x: int, y: int, scale: float = 0.5) -> None:
+    cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, scale, _INK, 1, cv2.LINE_AA)
+
+
+def curve_picture(scores: Sequence[ObjectScore], threshold: float) -> np.ndarray:
+    """Precision over recall for each object, with a dot where the threshold lies."""
+    height = 2 * _MARGIN_PX + max(_PLOT_PX, _LINE_PX * (len(scores) + 2))
+    canvas = np.full((height, _PLOT_PX + _MARGIN_PX + 340, 3), _PAPER, np.uint8)
+
+    def at(recall: float, precision: float) -> tuple[int, int]:
+        return round(_MARGIN_PX + recall * _PLOT_PX), round(_MARGIN_PX + (1 - precision) * _PLOT_PX)
+
+    for level in np.linspace(0, 1, 6):
+        cv2.line(canvas, at(level, 0), at(level, 1), _FAINT)
+        cv2.line(canvas, at(0, level), at(1, level), _FAINT)
+        _text(canvas, f"{level:.1f}", *at(level - 0.02, -0.045))
+        _text(canvas, f"{level:.1f}", *at(-0.07, level - 0.01))
+    _text(canvas, "recall", *at(0.45, -0.1), 0.6)
+    _text(canvas, "precision", *at(-0.07, 1.05), 0.6)
+    left, top = at(1.06, 0.98)
+    for index, score in enumerate(scores):
+        colour, y = _CURVES[index % len(_CURVES)], top + index * _LINE_PX
+        if len(score.curve):
+            points = [at(0, score.curve[0, 2]), *(at(*row) for row in score.curve[:, 1:])]
+            cv2.polylines(canvas, [np.array(points)], False, colour, 2, cv2.LINE_AA)
+        if np.isfinite(score.precision + score.recall):
+            cv2.circle(canvas, at(score.recall, score.precision), 6, colour, -1, cv2.LINE_AA)
+        cv2.line(canvas, (left, y - 5), (left + 20, y - 5), colour, 3)
+        figure = f"AP50 {score.ap50:.3f}" if score.label_count else "no labels"
+        _text(canvas, f"{figure}  {score.name}", left + 30, y)
+    _text(canvas, f"dots: threshold {threshold:g}", left, top + (len(scores) + 1) * _LINE_PX)
+    return canvas
+
+
+def _tile(name: str, case: Case, colour: tuple[int, int, int]) -> np.ndarray:
+    """The box with its surroundings, and a caption."""
+    x, y, width, height = case.box
+    side = min(max(1.8 * max(width, height), 16), 2 * max(case.image.size))
+    left, top, zoom = x + (width - side) / 2, y + (height - side) / 2, _TILE_PX / side
+    pixels = case.image.read()
+    if zoom < 1:  # warping alone would alias
+        pixels = cv2.blur(pixels, (int(1 / zoom) | 1,) * 2)
+    matrix = np.array([[zoom, 0, (0.5 - left) * zoom - 0.5], [0, zoom, (0.5 - top) * zoom - 0.5]])
+    picture = cv2.warpAffine(pixels, matrix, (_TILE_PX, _TILE_PX), borderValue=_FAINT)
+    labelled = [(label.box, _LABEL) for label in case.image.labels if label.name == name]
+    for box, ink in [*labelled, (case.box, colour)]:
+        near = (np.array(box[:2]) - (left, top)) * zoom
+        corners = np.clip([near, near + np.array(box[2:]) * zoom], -9, _TILE_PX + 9).astype(int).tolist()
+        cv2.rectangle(picture, *corners, ink, 2)
+    caption = np.full((_CAPTION_PX, _TILE_PX, 3), _PAPER, np.uint8)
+    _text(caption, f"{case.score:.2f}  {name}", 0, 16)
+    _text(caption, case.image.path.name[-26:], 0, 33, 0.42)
+    return np.pad(np.vstack([picture, caption]), ((0, _GAP_PX), (0, _GAP_PX), (0, 0)), constant_values=_PAPER)
+
+
+def _section(title: str, cases: list[tuple[str, Case]], colour: tuple[int, int, int]) -> np.ndarray:
+    shown = cases[: _COLUMNS * _ROWS]
+    heading = np.full((44, _COLUMNS * (_TILE_PX + _GAP_PX), 3), _PAPER, np.uint8)
+    _text(
+        heading, f"{title}: " + (f"the worst {len(shown)} of {len(cases)}" if cases else "none"), 0, 30, 0.7
+    )
+    tiles = [_tile(name, case, colour) for name, case in shown]
+    tiles += [np.full_like(tiles[0], _PAPER) for _ in range(-len(tiles) % _COLUMNS)]
+    return np.vstack(
+        [heading, *(np.hstack(tiles[at : at + _COLUMNS]) for at in range(0, len(tiles), _COLUMNS))]
+    )
+
+
+def mistakes_picture(scores: Sequence[ObjectScore]) -> np.ndarray:
+    """The labels with the lowest scores, and the false matches with the highest."""
+    misses = sorted(((s.name, case) for s in scores for case in s.misses), key=lambda pair: pair[1].score)
+    false = sorted(
+        ((s.name, case) for s in scores for case in s.false_matches), key=lambda pair: -pair[1].score
+    )
+    sheet = np.vstack(
+        [_section("Misses", misses, _MISS), _section("False matches (labels in green)", false, _FALSE)]
+    )
+    return np.pad(sheet, ((0, 0), (_GAP_PX, 0), (0, 0)), constant_values=_PAPER)
