@@ -1,0 +1,1 @@
+"""Landmark graphs labelled with banana wavelets: learning them and matching them (paper §4 to §6)."""

@@ -1,0 +1,269 @@
+"""Elastic graph matching on located candidates (paper §6).
+
+The graph is shifted, scaled and turned to its best total similarity. Then each node may move a little on
+its own, at a price, so that landmarks follow an object that is not the average one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from engine.errors import InputError
+from engine.graphs.features import Features
+from engine.graphs.graph import FEATURES, MEMBERS, NODES, Arrays, ObjectGraphs
+from engine.jit import kernel
+
+SCALE_STEP = 0.075
+ROLL_STEP_RAD = 0.11
+_CHUNK = 4
+"""Patches filtered together: few enough for their maps to stay in the second-level cache."""
+
+
+class Matches(NamedTuple):
+    """For each patch, its best graph. Points are pixels from the patch's centre."""
+
+    graph: np.ndarray
+    member: np.ndarray
+    """Which of that graph's views fits best; see `ObjectGraphs.view` and `box_shape`."""
+    similarity: np.ndarray
+    """Plain scoring: from 0 to 1. Learned scoring: standard deviations above the background's mean."""
+    fit: np.ndarray
+    """The similarity on a scale where the background has 0 and the graph's own examples have 1."""
+    shift: np.ndarray
+    scale: np.ndarray
+    roll_deg: np.ndarray
+    """Counter-clockwise as seen on screen."""
+    landmarks: np.ndarray
+    """[patch, node, 2]; rows past the graph's last node are NaN."""
+    similarities: np.ndarray
+    """[patch, place in its shortlist]."""
+
+
+@kernel
+def add_features(
+    maps: np.ndarray,
+    slots: np.ndarray,
+    features: np.ndarray,
+    weights: np.ndarray,
+    margin: int,
+    out: np.ndarray,
+) -> None:
+    """out[row · pitch + column] += the features' weighted values, moved by (row, column) - margin cells."""
+    flat, pitch = maps.reshape(len(maps), -1), maps.shape[2]
+    for f in range(len(features)):
+        slot, weight = slots[features[f, 1]], weights[f]
+        at = uint64((features[f, 2] - margin) * pitch + features[f, 3] - margin)
+        for i in range(uint64(len(out))):
+            out[i] += weight * flat[slot, at + i]
+
+
+@kernel
+def _node_similarities(maps: np.ndarray, slots: np.ndarray, a: Arrays, graph: int, out: np.ndarray) -> None:
+    """Equation 13 for out[node, row, column] around each node's place, taking its best alternative."""
+    side, pitch = out.shape[1], maps.shape[2]
+    sums = np.empty((side - 1) * pitch + side, np.float32)
+    first_node, first, end = a.starts[graph, NODES], a.starts[graph, FEATURES], a.starts[graph + 1, FEATURES]
+    for node in range(a.starts[graph + 1, NODES] - first_node):
+        last = first
+        while last < end and a.features[last, 0] == node:
+            last += 1
+        for kind in range(a.weights.shape[1]):
+            if kind and a.biases[first_node + node, kind] == a.biases[first_node + node, 0]:
+                continue  # this node has no further alternative
+            for i in range(len(sums)):
+                sums[i] = a.biases[first_node + node, kind]
+            add_features(maps, slots, a.features[first:last], a.weights[first:last, kind], side // 2, sums)
+            for row in range(side):
+                for column in range(side):
+                    value = sums[uint64(row * pitch + column)]
+                    out[node, row, column] = max(out[node, row, column], value) if kind else value
+        first = last
+
+
+@kernel
+def _move_graph(
+    local: np.ndarray, nodes: np.ndarray, step: int, places: np.ndarray, pose: np.ndarray
+) -> None:
+    """The best shift, scale and roll: `pose` gets x, y, scale - 1 and roll, `places` each node's cell."""
+    reach = local.shape[1] // 2
+    shifts = max(1, reach // 2)
+    limit, best, side = reach - shifts, -np.inf, 2 * shifts + 1
+    totals, trial = np.empty((side, side), np.float32), np.empty_like(places)
+    for grow in (0.0, -SCALE_STEP, SCALE_STEP):
+        for turn in (0.0, -ROLL_STEP_RAD, ROLL_STEP_RAD):
+            totals[:] = 0
+            for node in range(len(nodes)):
+                x, y = nodes[node, 0] / step, nodes[node, 1] / step
+                if np.isnan(x + y):
+                    x = y = 0.0
+                top = limit + int(min(max(np.rint(grow * y - turn * x), -limit), limit))
+                left = limit + int(min(max(np.rint(grow * x + turn * y), -limit), limit))
+                trial[node, 0], trial[node, 1] = top, left
+                for row in range(side):
+                    for column in range(side):
+                        totals[row, column] += local[node, uint64(top + row), uint64(left + column)]
+            for k in range(side * side):
+                row, column = divmod((k + side * side // 2) % (side * side), side)  # no shift wins a tie
+                if totals[row, column] > best or best == -np.inf:
+                    best = totals[row, column]
+                    pose[0], pose[1], pose[2], pose[3] = (
+                        (column - shifts) * step,
+                        (row - shifts) * step,
+                        grow,
+                        turn,
+                    )
+                    for node in range(len(nodes)):
+                        places[node, 0], places[node, 1] = trial[node, 0] + row, trial[node, 1] + column
+
+
+@kernel
+def _move_nodes(local: np.ndarray, count: int, price: float, places: np.ndarray) -> float:
+    """Let each node go to the best cell nearby, paying `price` per squared cell. Returns the total."""
+    side, total = local.shape[1], 0.0
+    freedom = max(1, side // 6)
+    for node in range(count):
+        row, column = places[node, 0], places[node, 1]
+        best = local[node, row, column]
+        for y in range(max(0, row - freedom), min(side, row + freedom + 1)):
+            for x in range(max(0, column - freedom), min(side, column + freedom + 1)):
+                value = local[node, y, x] - price * ((y - row) ** 2 + (x - column) ** 2)
+                if value > best:
+                    best, places[node, 0], places[node, 1] = value, y, x
+        total += best
+    return total
+
+
+@kernel
+def _peak(before: float, at: float, after: float, price: float) -> float:
+    """Where between cells a parabola, held back by the node's price, has its top."""
+    bend = max(2 * at - before - after, 0.0) + 2 * price + 1e-9
+    return min(max((after - before) / (2 * bend), -0.5), 0.5)
+
+
+@kernel
+def _place_landmarks(
+    local: np.ndarray,
+    nodes: np.ndarray,
+    places: np.ndarray,
+    step: int,
+    price: float,
+    pose: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Landmarks to a fraction of a cell. `pose` moves towards their least-squares fit."""
+    last = local.shape[1] - 1
+    count = sum_x = sum_y = radii = grow = turn = 0.0
+    for node in range(len(nodes)):
+        x, y, row, column = nodes[node, 0], nodes[node, 1], places[node, 0], places[node, 1]
+        at = local[node, row, column]
+        dx = _peak(local[node, row, max(column - 1, 0)], at, local[node, row, min(column + 1, last)], price)
+        dy = _peak(local[node, max(row - 1, 0), column], at, local[node, min(row + 1, last), column], price)
+        out[node, 0], out[node, 1] = x + (column - last // 2 + dx) * step, y + (row - last // 2 + dy) * step
+        if not np.isnan(x + y):
+            off_x = out[node, 0] - (x + pose[0] + pose[2] * x + pose[3] * y)
+            off_y = out[node, 1] - (y + pose[1] + pose[2] * y - pose[3] * x)
+            count, sum_x, sum_y, radii = count + 1, sum_x + off_x, sum_y + off_y, radii + x * x + y * y
+            grow, turn = grow + off_x * x + off_y * y, turn + off_x * y - off_y * x
+    pose[0] += sum_x / max(count, 1.0)
+    pose[1] += sum_y / max(count, 1.0)
+    pose[2] += grow / (radii + 100 * step**2)
+    pose[3] += turn / (radii + 100 * step**2)
+
+
+@kernel
+def _nearest_member(
+    maps: np.ndarray, slots: np.ndarray, a: Arrays, graph: int, places: np.ndarray, reach: int
+) -> int:
+    """The view whose usual feature values lie closest to those at the matched nodes."""
+    first, best, least = a.starts[graph, FEATURES], a.starts[graph, MEMBERS], np.inf
+    for member in range(a.starts[graph, MEMBERS], a.starts[graph + 1, MEMBERS]):
+        distance = 0.0
+        for f in range(first, a.starts[graph + 1, FEATURES]):
+            node = a.features[f, 0]
+            row, column = (
+                a.features[f, 2] + places[node, 0] - reach,
+                a.features[f, 3] + places[node, 1] - reach,
+            )
+            distance += (
+                255 * maps[slots[a.features[f, 1]], row, column] - a.appearances[member, f - first]
+            ) ** 2
+        if distance < least:
+            best, least = member, distance
+    return best
+
+
+@kernel
+def _match(
+    maps: np.ndarray,
+    slots: np.ndarray,
+    a: Arrays,
+    shortlists: np.ndarray,
+    reach: int,
+    step: int,
+    stiffness: float,
+    results: np.ndarray,
+    landmarks: np.ndarray,
+) -> None:
+    """results[patch]: graph, member, x, y, scale - 1, roll in radians, then the shortlist's similarities."""
+    local = np.empty((landmarks.shape[1], 2 * reach + 1, 2 * reach + 1), np.float32)
+    places, pose = np.empty((landmarks.shape[1], 2), np.int64), np.empty(4)
+    for patch in range(len(maps)):
+        best = -np.inf
+        for k in range(shortlists.shape[1]):
+            graph = shortlists[patch, k]
+            nodes = a.nodes[a.starts[graph, NODES] : a.starts[graph + 1, NODES]]
+            price = stiffness * (a.levels[graph, 1] - a.levels[graph, 0]) / len(nodes)
+            _node_similarities(maps[patch], slots, a, graph, local)
+            _move_graph(local, nodes, step, places, pose)
+            results[patch, 6 + k] = similarity = _move_nodes(local, len(nodes), price, places)
+            if k == 0 or similarity > best:
+                best, landmarks[patch] = similarity, np.nan
+                _place_landmarks(local, nodes, places, step, price, pose, landmarks[patch])
+                results[patch, 0] = graph
+                results[patch, 1] = _nearest_member(maps[patch], slots, a, graph, places, reach)
+                for axis in range(4):
+                    results[patch, 2 + axis] = pose[axis]
+
+
+def match_patches(graphs: ObjectGraphs, patches: np.ndarray, shortlists: np.ndarray | None = None) -> Matches:
+    """Match grey patches [patch, row, column], from 0 to 255, that were cut as `graphs.geometry` says.
+
+    `shortlists` [patch, any] names the graphs to try on each; by default, all. Only the bananas that those
+    graphs read are computed.
+    """
+    a, settings, count = graphs.arrays, graphs.settings, len(patches)
+    if shortlists is None:
+        shortlists = np.broadcast_to(np.arange(len(graphs)), (count, len(graphs)))
+    shortlists = np.array(shortlists, np.int64, order="C")
+    if patches.shape[1:] != (graphs.geometry.patch_px,) * 2:
+        raise InputError(
+            f"These graphs read patches of {graphs.geometry.patch_px} px, not {patches.shape[1:]}."
+        )
+    if shortlists.ndim != 2 or len(shortlists) != count or not shortlists.shape[1]:
+        raise InputError("Each patch needs a shortlist of at least one graph.")
+    if count and not (shortlists.min() >= 0 and shortlists.max() < len(graphs)):
+        raise InputError(f"The graphs are numbered from 0 to {len(graphs) - 1}.")
+    results = np.empty((count, 6 + shortlists.shape[1]))
+    landmarks = np.empty((count, graphs.most_nodes, 2))
+    for start in range(0, count, _CHUNK):
+        part = slice(start, start + _CHUNK)
+        used = graphs.wavelets[shortlists[part]].any(axis=(0, 1))
+        maps = Features(patches[part], settings).normalised(used.nonzero()[0])
+        reach, step = settings.reach, settings.transform.step_px
+        _match(
+            maps,
+            used.cumsum() - 1,
+            a,
+            shortlists[part],
+            reach,
+            step,
+            settings.stiffness,
+            results[part],
+            landmarks[part],
+        )
+    graph, member = results[:, :2].T.astype(np.int64)
+    similarity, (floor, level) = results[:, 6:].max(axis=1), a.levels[graph].T
+    fit = (similarity - floor) / (level - floor)
+    shift, scale, roll_deg = results[:, 2:4], 1 + results[:, 4], np.degrees(results[:, 5])
+    return Matches(graph, member, similarity, fit, shift, scale, roll_deg, landmarks, results[:, 6:])

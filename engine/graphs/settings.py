@@ -1,0 +1,95 @@
+"""Every setting of learning and matching graphs. Names follow the paper's Table 1."""
+
+from typing import Literal
+
+from pydantic import Field, model_validator
+
+from engine.wavelets.plant import Frozen, Plant
+from engine.wavelets.responses import Transform
+from engine.wavelets.space import Metric
+
+MAX_LEARNED_WAVELETS = 64
+"""The background's covariance, which learned scoring needs, grows with the square of this."""
+
+
+class GraphSettings(Frozen):
+    """The defaults are the published method's."""
+
+    transform: Transform = Transform()
+    metric: Metric = Metric()
+    object_px: int = Field(64, ge=16, le=192)
+    """The longer side of the object's box when it is learned and matched."""
+
+    # Significant features (§4)
+    tau: float = Field(0.5, ge=0, le=1)
+    """The share of the whole image's activity, against the local one, in the threshold."""
+    distinctness: float = Field(2.5, ge=0, le=100)
+    """The paper's λ."""
+    activity_radius_px: int = Field(12, ge=2, le=64)
+    """Half the side of the square over which E(x) is taken. The paper gives no value."""
+    noise: float = Field(2.0, ge=1e-6, le=255)
+    """Added to E(x), in grey levels, so that noise on a plain surface does not count as structure."""
+
+    # Clustering (§5)
+    p1: float = Field(0.1, gt=0, le=1)
+    p2: float = Field(0.7, ge=0, le=1)
+    r1: float = Field(1.0, ge=0, le=100)
+    r2: float = Field(1.5, ge=0, le=100)
+    pooled_examples: int = Field(60, ge=1, le=500)
+    """At most this many examples feed a graph's clustering."""
+
+    # Matching (§6)
+    theta1: float = Field(0.8, ge=0, le=100)
+    theta2: float = Field(1.7, gt=0, le=100)
+    stiffness: float = Field(0.1, ge=0, le=1e6)
+    """The share of its usual similarity that a node pays for moving one cell on its own."""
+
+    # The outlook (§8, §9)
+    scoring: Literal["plain", "learned"] = "plain"
+    """`learned` adds learned weights, a learned metric and alternatives to the published method."""
+    features: int = Field(96, ge=1, le=512)
+    """Per graph, with learned scoring."""
+    alternatives: int = Field(2, ge=1, le=4)
+    """Per landmark, with learned scoring."""
+    learn_metric: bool = True
+    """With learned scoring: fit the clustering's metric to how this object's features vary."""
+    patches: int = Field(1000, ge=1, le=20_000)
+    """About how many varied copies of the examples an object is learned from."""
+    max_graphs: int = Field(72, ge=1, le=256)
+
+    @model_validator(mode="after")
+    def _check(self) -> "GraphSettings":
+        if self.theta1 >= self.theta2:
+            raise ValueError("theta1 must be below theta2")
+        if self.scoring == "learned" and self.transform.plant.count > MAX_LEARNED_WAVELETS:
+            raise ValueError(f"learned scoring takes a plant of at most {MAX_LEARNED_WAVELETS} wavelets")
+        return self
+
+    @property
+    def reach(self) -> int:
+        """How many cells a node may end up from its place: shift, scale and its own move together."""
+        return max(3, round(self.object_px / 8 / self.transform.step_px))
+
+    def changed(self, **changes: object) -> "GraphSettings":
+        """A validated copy."""
+        return GraphSettings(**{**dict(self), **changes})
+
+
+PLAIN = GraphSettings()
+"""The published method."""
+
+LEARNED = GraphSettings(
+    transform=Transform(
+        plant=Plant(wavelength_px=5.5, levels=1, curvatures=3, sizes=2, sigma_x=1.6, sigma_y=3.2, c_max=0.5),
+        step_px=2,
+    ),
+    metric=Metric(e_x=3, e_y=3),
+    object_px=44,
+    activity_radius_px=6,
+    pooled_examples=16,
+    p2=0.6,
+    theta1=0.0,
+    theta2=3.0,
+    scoring="learned",
+)
+"""The default: a small plant on every second pixel, and graded values for the weights to work with."""
