@@ -18,6 +18,8 @@ from rigs.zeromq.wire import MAX_IMAGE_BYTES, Part
 MAX_PART_BYTES = 2 * MAX_IMAGE_BYTES
 _RETRY_GRACE_S = 0.5
 _LONGEST_POLL_S = 0.1
+_JOIN_S = 0.3  # a waiting subscriber knocks every 0.1 to 0.2 s
+_FLUSH_MS = 500
 
 
 class Endpoint:
@@ -34,12 +36,9 @@ class Endpoint:
         on_broken_link: Callable[[], None] = lambda: None,
     ) -> None:
         where = Address.parse(address)
-        if bind and not (where.is_loopback or security.keys or security.insecure):
-            raise RigError(
-                f"{where} would be open to other machines. Use 127.0.0.1, or give --keys "
-                "(`bananarig keys` makes them), or --insecure if you trust everyone on the network."
-            )
-        if not bind and (where.host == "*" or where.port == 0):
+        if bind:
+            security.check_listening(where)
+        elif where.host == "*" or where.port == 0:
             raise RigError(f"Cannot connect to {address}: name the other side's host and port.")
         keys = KeyFolder(security.keys) if security.keys else None
         self._on_broken_link = on_broken_link
@@ -72,6 +71,7 @@ class Endpoint:
                 raise RigError(f"Cannot {verb} {where}: {zmq.strerror(error.errno or 0)}.") from error
             self.address = self.socket.getsockopt_string(zmq.LAST_ENDPOINT) if bind else str(where)
             """With the real port, where port 0 was asked for."""
+            self._opened_s = time.monotonic()
             self._cleanup = stack.pop_all()
 
     def _new_socket(self, kind: int, where: Address, queue_length: int) -> zmq.Socket:
@@ -84,7 +84,13 @@ class Endpoint:
         socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 1, 5
         if kind == zmq.SUB:
             socket.subscribe(b"")
+        if kind == zmq.PUB:
+            socket.linger = _FLUSH_MS  # the last messages of a video must still go out
         return socket
+
+    def wait_for_subscribers(self) -> None:
+        """Give those who started before us time to connect: they miss whatever is published earlier."""
+        time.sleep(max(0, self._opened_s + _JOIN_S - time.monotonic()))
 
     def send(self, parts: Sequence[Part]) -> None:
         """Queue a message, or drop it if there is no room. Never waits."""
@@ -97,7 +103,7 @@ class Endpoint:
         while True:
             wait_s = min(max(0.0, deadline - time.monotonic()), _LONGEST_POLL_S)
             ready = dict(self.poller.poll(round(1000 * wait_s)))
-            if self._monitor is not None and ready.pop(self._monitor, None):
+            if self._monitor is not None and ready.pop(self._monitor, 0):
                 lost = recv_monitor_message(self._monitor)["event"] == zmq.EVENT_DISCONNECTED
                 self._lost_at = time.monotonic() if lost else None
             elif self._lost_at is not None and time.monotonic() > self._lost_at + _RETRY_GRACE_S:

@@ -29,9 +29,9 @@ class Frame:
     """By the sender's clock; `received_at` if it gave none."""
     received_at: float
     image: np.ndarray = field(repr=False)
-    dropped: int
+    dropped: int = 0
     """How many of this camera's frames a newer one has replaced, so far."""
-    decode_s: float
+    decode_s: float = 0.0
 
 
 @dataclass(frozen=True)

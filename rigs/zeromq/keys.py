@@ -19,6 +19,7 @@ import zmq.auth
 from zmq.utils import z85
 
 from rigs.errors import RigError
+from rigs.zeromq.address import Address
 
 _MAX_KEY_FILE_BYTES = 2**16
 
@@ -31,6 +32,13 @@ class Security:
     """This machine's key folder."""
     insecure: bool = False
     """Allow binding beyond loopback without keys."""
+
+    def check_listening(self, address: Address) -> None:
+        if not (address.is_loopback or self.keys or self.insecure):
+            raise RigError(
+                f"Listening on {address.host} would let other machines in. Use 127.0.0.1, or give --keys "
+                "(`bananarig keys` makes them), or --insecure if you trust everyone on the network."
+            )
 
 
 LOOPBACK_ONLY = Security()

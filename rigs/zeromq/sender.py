@@ -50,6 +50,9 @@ class FrameSender:
             self._endpoint = Endpoint(zmq.PUB, address, bind=True, security=security)
             self.address = self._endpoint.address
 
+    def wait_for_subscribers(self) -> None:
+        self._endpoint.wait_for_subscribers()
+
     def send(self, image: np.ndarray, captured_at: float | None = None, timeout_s: float = 5.0) -> bool:
         """Send the next frame, numbered from 0. False if a hub did not take it in time."""
         parts = wire.encode(

@@ -1,6 +1,5 @@
 import os
 import threading
-import time
 
 import numpy as np
 import pytest
@@ -14,16 +13,9 @@ from rigs.zeromq.inbox import MAX_CAMERAS, Arrival, Inbox
 from rigs.zeromq.keys import KeyFolder, Security, make_keys
 from rigs.zeromq.receiver import FrameReceiver
 from rigs.zeromq.sender import FrameSender, Requester
+from tests.waiting import until
 
 IMAGE = np.full((8, 8, 3), 7, np.uint8)
-
-
-def until(attempt, timeout_s=30):
-    deadline = time.monotonic() + timeout_s
-    while not (result := attempt()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.01)
-    return result
 
 
 def first_frame(sender, receiver):
