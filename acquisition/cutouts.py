@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from acquisition.dataset import Dataset, Label, LabelledImage
+from acquisition.folders import file_name_for
 from acquisition.formats.reading import entry, object_name
-from acquisition.images import file_name_for, list_images, read_image_and_alpha, write_image
+from acquisition.images import list_images, read_image_and_alpha, write_image
 from acquisition.masks import Patch, mask_box
 from engine.errors import InputError
 from engine.examples import View

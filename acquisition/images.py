@@ -4,7 +4,6 @@ Whatever the file holds, callers get upright BGR uint8.
 """
 
 import io
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from acquisition.files import write_atomically
+from acquisition.folders import list_files
 from engine.errors import InputError
 
 MAX_PIXELS = 120_000_000
@@ -31,19 +31,6 @@ Size = tuple[int, int]
 
 # Pillow warns from 89 megapixels on; MAX_PIXELS is the limit here.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-
-
-def natural_order(path: Path) -> list[str | int]:
-    """Sort key under which 2.png comes before 10.png."""
-    parts = re.split(r"([0-9]+)", str(path).casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
-
-def list_files(folder: Path, suffixes: set[str], recursive: bool = False) -> list[Path]:
-    """The folder's files with these suffixes in any letter case, less hidden ones, in natural order."""
-    found = (path for path in folder.glob("**/*" if recursive else "*") if path.suffix.lower() in suffixes)
-    shown = (path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts))
-    return sorted((path for path in shown if not path.is_dir()), key=natural_order)
 
 
 def list_images(folder: Path, recursive: bool = False) -> list[Path]:
@@ -142,12 +129,6 @@ def shrink(image: np.ndarray, max_side_px: int) -> np.ndarray:
         return image
     size = max(1, round(image.shape[1] * zoom)), max(1, round(image.shape[0] * zoom))
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-
-
-def file_name_for(text: str) -> str:
-    """Text as a file name that every system accepts, and that cannot lead out of its folder."""
-    name = re.sub(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]|^\.|[. ]$', "_", text[:60])
-    return f"{name}_" if re.fullmatch(r"con|prn|aux|nul|com\d|lpt\d", name, re.IGNORECASE) else name
 
 
 def check_picture_name(path: Path) -> None:

@@ -14,9 +14,10 @@ from acquisition.dataset import GRID_NAMES, Dataset, Label, LabelledImage
 from acquisition.export.splits import validation_poses
 from acquisition.export.synthetic import synthetic_scenes
 from acquisition.files import new_folder, write_atomically
+from acquisition.folders import check_not_within, file_name_for
 from acquisition.formats import coco, yolo_writer
 from acquisition.formats.reading import ReadOptions
-from acquisition.images import file_name_for, list_images, write_image
+from acquisition.images import list_images, write_image
 from acquisition.sources import merged_objects, read_source
 from engine.errors import InputError
 from engine.grid import landmark_grid
@@ -141,8 +142,7 @@ def export(
     with new_folder(out, force, MARKER_FILE) as folder:
         sources = {}
         for path in {path.resolve(): path for path in paths}.values():
-            if path.resolve().is_relative_to(out.resolve()):
-                raise InputError(f"{path} lies within {out}, and would be lost. Choose another --out.")
+            check_not_within(path, out)
             sources[path] = read_source(path, read_options, for_learning=options.format == "cutouts")
             if not any(image.labels for image in sources[path].images):
                 raise InputError(f"{path} holds no labelled object to export.")

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from acquisition.dataset import Dataset
+from acquisition.folders import list_files
 from acquisition.formats import coco, cvat, dlib, labelme, pts, table, voc, yolo
 from acquisition.formats.collector import Collector
 from acquisition.formats.reading import ReadOptions, entry, read_json, read_xml
-from acquisition.images import list_files
 from engine.errors import InputError
 
 _Reader = Callable[[Path, Any, Collector], None]

@@ -8,9 +8,10 @@ import numpy as np
 import yaml
 
 from acquisition.dataset import Label
+from acquisition.folders import list_files
 from acquisition.formats.collector import MAX_LANDMARKS, Collector
 from acquisition.formats.reading import entry, numbers, object_name, read_text
-from acquisition.images import Size, image_header, list_files, list_images
+from acquisition.images import Size, image_header, list_images
 from acquisition.masks import Polygons, points_box
 
 TASKS = ("detect", "segment", "pose", "obb")
