@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,18 @@ def check_output(path: Path, force: bool) -> None:
     """Refuse an output that exists, before any work is done. An empty folder holds nothing to lose."""
     if not force and path.exists() and not (path.is_dir() and not any(path.iterdir())):
         raise InputError(f"{path} already exists. Choose another name, or replace it with --force.")
+
+
+def check_output_file(path: Path, force: bool) -> None:
+    """As `check_output`, and also refuse a place where no file can be written."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    check_output(path, force)
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def _beside(path: Path) -> Path:

@@ -30,7 +30,9 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _keep(boxes: np.ndarray, order: np.ndarray, max_overlap: float, max_inside: float, limit: int) -> np.ndarray:
+def _keep(
+    boxes: np.ndarray, order: np.ndarray, max_overlap: float, max_inside: float, limit: int
+) -> np.ndarray:
     kept, count = np.empty(min(len(order), limit), np.int64), 0
     for index in order:
         if count == limit:

@@ -41,7 +41,11 @@ def blob_outline(rng: np.random.Generator) -> np.ndarray:
         radii = rng.uniform(0.7, 1, corners)
     else:
         angles, lobes = np.linspace(0, 2 * np.pi, 40, endpoint=False), np.arange(2, 7)[:, None]
-        waves = rng.normal(0, rng.uniform(0, 0.5), (5, 1)) / lobes * np.cos(lobes * angles + rng.uniform(0, 7, (5, 1)))
+        waves = (
+            rng.normal(0, rng.uniform(0, 0.5), (5, 1))
+            / lobes
+            * np.cos(lobes * angles + rng.uniform(0, 7, (5, 1)))
+        )
         radii = np.exp(waves.sum(axis=0))
     return np.stack([np.cos(angles), np.sin(angles)], axis=1) * (radii / radii.max())[:, None]
 
@@ -71,7 +75,13 @@ def _draw_leaf(
     elif kind < 0.76:
         cv2.polylines(image, [at(square[:2] * 3)], False, colour, thickness)
     elif kind < 0.86:
-        cv2.polylines(image, [at(square if kind < 0.8 else outline[: rng.integers(3, 60)])], kind < 0.8, colour, thickness)
+        cv2.polylines(
+            image,
+            [at(square if kind < 0.8 else outline[: rng.integers(3, 60)])],
+            kind < 0.8,
+            colour,
+            thickness,
+        )
     elif kind < 0.93:  # slats, keys or windows
         across, down = rng.integers(2, 9), rng.choice([1, 1, 2, 4])
         cells = np.stack(np.meshgrid(np.arange(across), np.arange(down)), axis=-1).reshape(-1, 1, 2)
@@ -79,7 +89,15 @@ def _draw_leaf(
         cv2.fillPoly(image, list(at(1.5 * tiles)), colour)
     else:
         text = "".join(rng.choice(_LETTERS, rng.integers(2, 9)))
-        cv2.putText(image, text, centre.astype(int).tolist(), int(rng.integers(4)), min(radius, 50) / 22, colour, thickness)
+        cv2.putText(
+            image,
+            text,
+            centre.astype(int).tolist(),
+            int(rng.integers(4)),
+            min(radius, 50) / 22,
+            colour,
+            thickness,
+        )
 
 
 def clutter_image(
@@ -95,10 +113,18 @@ def clutter_image(
     radii = radii[np.argsort(-radii * np.exp(rng.normal(0, 0.5, count)))]
     # Things made by people stand mostly upright.
     upright = rng.random(count) < rng.random()
-    angles = np.where(upright, rng.integers(2, size=count) * np.pi / 2 + rng.normal(0, 0.04, count), rng.uniform(0, 7, count))
+    angles = np.where(
+        upright,
+        rng.integers(2, size=count) * np.pi / 2 + rng.normal(0, 0.04, count),
+        rng.uniform(0, 7, count),
+    )
     cosine, sine, slim = np.cos(angles), np.sin(angles), rng.uniform(0.25, 1, count)
     axes = (radii * np.array([[cosine, sine], [-sine * slim, cosine * slim]])).transpose(2, 0, 1)
-    centres, kinds, colours = rng.random((count, 2)) * size, rng.random(count), _colours(rng, count, palette).tolist()
+    centres, kinds, colours = (
+        rng.random((count, 2)) * size,
+        rng.random(count),
+        _colours(rng, count, palette).tolist(),
+    )
     outlines = [blob_outline(rng) for _ in range(12)]
     image = np.full((size[1], size[0], 3), colours[-1], np.uint8)
     for layer, leaves in enumerate(np.split(np.arange(count), [count // 5, count // 2])):

@@ -90,3 +90,5 @@ class ObjectExamples:
     landmark_names: tuple[str, ...] = ()
     negatives: list[np.ndarray] = field(default_factory=list)
     """BGR images that the source says are without this object."""
+    false_matches: list[np.ndarray] = field(default_factory=list)
+    """BGR crops, twice the size of something at their centre that was mistaken for this object."""

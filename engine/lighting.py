@@ -10,7 +10,9 @@ from engine.jit import kernel
 _LUMA = np.array([0.114, 0.587, 0.299])
 
 
-def random_colours(rng: np.random.Generator, count: int, strength: float, grey: np.ndarray | bool = False) -> np.ndarray:
+def random_colours(
+    rng: np.random.Generator, count: int, strength: float, grey: np.ndarray | bool = False
+) -> np.ndarray:
     """[count, 3, 5]: per output channel, the weights of blue, green and red, an offset and a tone curve."""
 
     def noise(spread: float, width: int = 1) -> np.ndarray:
@@ -72,7 +74,9 @@ def relight(patches: np.ndarray, colours: np.ndarray, shading: np.ndarray) -> No
 def _grain() -> np.ndarray:
     """Unit noise for packed pixels, mostly common to a pixel's channels as after demosaicing."""
     rng = np.random.default_rng(0)
-    noise = 0.9 * rng.standard_normal((1 << 15, 1), np.float32) + 0.3 * rng.standard_normal((1 << 15, 4), np.float32)
+    noise = 0.9 * rng.standard_normal((1 << 15, 1), np.float32) + 0.3 * rng.standard_normal(
+        (1 << 15, 4), np.float32
+    )
     return noise.ravel()
 
 
@@ -83,7 +87,11 @@ def _blur_and_grain(patches: np.ndarray, lenses: np.ndarray, starts: np.ndarray,
     for n in range(count):
         across, down, noise = lenses[n]
         for row in range(rows):
-            above, line, below = patches[n, max(row - 1, 0)], patches[n, row], patches[n, min(row + 1, rows - 1)]
+            above, line, below = (
+                patches[n, max(row - 1, 0)],
+                patches[n, row],
+                patches[n, min(row + 1, rows - 1)],
+            )
             out = blurred[row]
             for i in range(length):
                 centre = float32(line[i])

@@ -1,6 +1,7 @@
 """Images as packed BGRA words with their halvings, and patches cut from them at any size and angle."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -29,7 +30,9 @@ def is_grey(image: np.ndarray) -> bool:
         return True
     step = max(1, min(image.shape[:2]) // 48)
     probe = image[::step, ::step].astype(np.int16)
-    return bool(max(np.abs(probe[..., 0] - probe[..., 1]).max(), np.abs(probe[..., 2] - probe[..., 1]).max()) <= 3)
+    return bool(
+        max(np.abs(probe[..., 0] - probe[..., 1]).max(), np.abs(probe[..., 2] - probe[..., 1]).max()) <= 3
+    )
 
 
 class Atlas:
@@ -111,7 +114,9 @@ def sample(pixels: np.ndarray, octaves: np.ndarray, matrix: np.ndarray, out: np.
 
 
 @kernel
-def _cut(pixels: np.ndarray, table: np.ndarray, images: np.ndarray, matrices: np.ndarray, out: np.ndarray) -> None:
+def _cut(
+    pixels: np.ndarray, table: np.ndarray, images: np.ndarray, matrices: np.ndarray, out: np.ndarray
+) -> None:
     for n in range(len(out)):
         sample(pixels, table[images[n]], matrices[n], out[n])
 
@@ -136,3 +141,17 @@ def turning(roll_deg: np.ndarray | float) -> np.ndarray:
     """2 × 2 matrices that turn points counter-clockwise as seen on screen, where y points down."""
     cosine, sine = np.cos(np.radians(roll_deg)), np.sin(np.radians(roll_deg))
     return np.stack([cosine, sine, -sine, cosine], axis=-1).reshape(*np.shape(roll_deg), 2, 2)
+
+
+class Frame(NamedTuple):
+    """A patch's size, and its pixels per unit of length along x and y. Points count from its centre."""
+
+    size: tuple[int, int]
+    zoom: tuple[float, float]
+
+    def matrices(self, linear: np.ndarray, points: np.ndarray, image_points: np.ndarray) -> np.ndarray:
+        """As `placing`, where `linear` and `points` are in the frame's units rather than its pixels."""
+        return placing(linear / self.zoom, self.to_pixels(points), image_points)
+
+    def to_pixels(self, points: np.ndarray) -> np.ndarray:
+        return points * self.zoom + np.divide(self.size, 2)

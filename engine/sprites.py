@@ -7,10 +7,19 @@ import cv2
 import numpy as np
 
 from engine.examples import Example
-from engine.pixels import Atlas, is_grey, placing, turning
+from engine.pixels import Atlas, Frame, is_grey, turning
 
-_ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+OUTLINE_POINTS = 48
+_ANGLES = np.linspace(0, 2 * np.pi, OUTLINE_POINTS, endpoint=False)
 _DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)
+
+
+def outline_of(mask: np.ndarray | None, centre: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """An object's outermost point in each direction, from `centre`. Without a mask: the ellipse in its box."""
+    if mask is None:
+        return _DIRECTIONS * size / 2
+    points = cv2.convexHull(cv2.findNonZero(np.uint8(mask >= mask.max() / 2))).reshape(-1, 2) + 0.5 - centre
+    return points[np.argmax(_DIRECTIONS @ points.T, axis=1)] + _DIRECTIONS / 2
 
 
 def _crop(example: Example, margin: float, side_px: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -71,20 +80,22 @@ class Sprites:
         images, centres, sizes, outlines, in_context = [], [], [], [], []
         for example in examples:
             sprite, centre, size = _crop(example, 0.5 if example.mask is None else 0.02, side_px)
+            outlines.append(outline_of(None if example.mask is None else sprite[..., 3], centre, size))
             if example.mask is None:
                 in_context.append(sprite)
-                sprite, outline = _feathered(sprite, centre, size), _DIRECTIONS * size / 2
+                sprite = _feathered(sprite, centre, size)
             else:
                 _bleed(sprite)
-                points = cv2.convexHull(cv2.findNonZero(np.uint8(sprite[..., 3] >= sprite[..., 3].max() / 2)))
-                points = points.reshape(-1, 2) + 0.5 - centre
-                outline = points[np.argmax(_DIRECTIONS @ points.T, axis=1)] + _DIRECTIONS / 2
-            images.append(sprite), centres.append(centre), sizes.append(size), outlines.append(outline)  # type: ignore[func-returns-value]
+            images.append(sprite)
+            centres.append(centre)
+            sizes.append(size)
         self.atlas = Atlas(images + in_context, octaves=4)
         self.centres, self.sides_px = np.array(centres), np.max(sizes, axis=1)
         self.outlines = np.array(outlines) / self.sides_px[:, None, None]
         self.masked = np.array([example.mask is not None for example in examples])
-        self.in_context = np.where(self.masked, np.arange(len(images)), len(images) + np.cumsum(~self.masked) - 1)
+        self.in_context = np.where(
+            self.masked, np.arange(len(images)), len(images) + np.cumsum(~self.masked) - 1
+        )
         """For a boxed example, the atlas image that keeps its surroundings."""
         self.grey = np.array([is_grey(image) for image in images])
         self.palette = np.concatenate([_opaque_colours(image) for image in images[:: len(images) // 24 + 1]])
@@ -100,19 +111,26 @@ class Sprites:
         mirrored = mirror & (rng.random(count) < 0.5)
         wider, shear = rng.normal(0, stretch, (2, count))
         flip = np.where(mirrored, -1.0, 1.0)
-        distortion = np.array([[flip * np.exp(wider), shear], [flip * shear, np.exp(-wider)]]).transpose(2, 0, 1)
+        distortion = np.array([[flip * np.exp(wider), shear], [flip * shear, np.exp(-wider)]]).transpose(
+            2, 0, 1
+        )
         linear = turning(roll_deg) @ distortion
         outline = self.outlines[sprite] @ linear.transpose(0, 2, 1)
         low, high = outline.min(axis=1), outline.max(axis=1)
         return Poses(sprite, roll_deg, mirrored, linear, (low + high) / 2, high - low)
 
     def cut(
-        self, poses: Poses, sides_px: np.ndarray, centres: np.ndarray, size: tuple[int, int], in_context: np.ndarray | bool = False
+        self,
+        poses: Poses,
+        sides: np.ndarray,
+        centres: np.ndarray,
+        frame: Frame,
+        in_context: np.ndarray | bool = False,
     ) -> np.ndarray:
-        """Packed patches of `size`, with each sprite `sides_px` long before posing, and centred on `centres`."""
-        linear = np.linalg.inv(poses.linear) * (self.sides_px[poses.sprite] / sides_px)[:, None, None]
+        """Packed patches, with each sprite `sides` long before posing, and centred on `centres`."""
+        linear = np.linalg.inv(poses.linear) * (self.sides_px[poses.sprite] / sides)[:, None, None]
         images = np.where(in_context, self.in_context[poses.sprite], poses.sprite)
-        return self.atlas.cut(images, placing(linear, centres, self.centres[poses.sprite]), size)
+        return self.atlas.cut(images, frame.matrices(linear, centres, self.centres[poses.sprite]), frame.size)
 
 
 def _opaque_colours(sprite: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from click.testing import CliRunner
+from filelock import FileLock
 from hypothesis import settings
 
 from bananarig.cli import cli
@@ -47,3 +48,14 @@ def page(browser):
     yield tab
     tab.close()
     assert not errors
+
+
+@pytest.fixture(scope="session")
+def can_model_path(tmp_path_factory, run):
+    """A model of the built-in can, taught through the simulated rig once per run, also under xdist."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
+    with FileLock(shared / "can.lock", timeout=280):
+        if not (shared / "can.model").exists():
+            run("teach", "sim", "--name", "can", "--out", shared / "can.model")
+    return shared / "can.model"

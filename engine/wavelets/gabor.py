@@ -46,8 +46,18 @@ def _fold(
 ) -> None:
     """One pass of nine taps, read at `at + shift`: its cosine part goes to `to`, its sine part a lane on."""
     c0, c1, c2, c3, c4, _, s1, s2, s3, s4, _, _ = taps
-    m4, m3, m2, m1 = uint64(at[0] + shift), uint64(at[1] + shift), uint64(at[2] + shift), uint64(at[3] + shift)
-    p1, p2, p3, p4 = uint64(at[5] + shift), uint64(at[6] + shift), uint64(at[7] + shift), uint64(at[8] + shift)
+    m4, m3, m2, m1 = (
+        uint64(at[0] + shift),
+        uint64(at[1] + shift),
+        uint64(at[2] + shift),
+        uint64(at[3] + shift),
+    )
+    p1, p2, p3, p4 = (
+        uint64(at[5] + shift),
+        uint64(at[6] + shift),
+        uint64(at[7] + shift),
+        uint64(at[8] + shift),
+    )
     centre, cosine, sine = uint64(at[4] + shift), uint64(to), uint64(to + _LANE)
     for i in range(uint64(count)):
         a1, a2, a3, a4 = source[p1 + i], source[p2 + i], source[p3 + i], source[p4 + i]

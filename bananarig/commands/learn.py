@@ -1,0 +1,24 @@
+"""bananarig learn"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bananarig.label_options import label_options
+from bananarig.learn_options import learn_and_save, learn_options, model_to_extend
+from bananarig.options import EXISTING, PATH, force_option
+
+
+@click.command(short_help="Learn a model from recordings, labelled photos or cut-outs.")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=EXISTING)
+@click.option("--out", required=True, type=PATH, metavar="MODEL", help="The model file to write.")
+@learn_options
+@label_options
+@force_option
+def command(sources: tuple[Path, ...], out: Path, add: bool, force: bool, **options: Any) -> None:
+    """Learn every object in the sources into one model.
+
+    A SOURCE is a recording, a label file or a folder of them, or a folder of cut-outs named after its object.
+    """
+    learn_and_save(sources, out, model_to_extend(out, add, force), force, **options)

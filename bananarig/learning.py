@@ -1,0 +1,109 @@
+"""From recordings, label files and cut-outs to a model."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from acquisition.formats.reading import ReadOptions
+from acquisition.images import list_images, read_image
+from acquisition.sources import load_objects
+from bananarig.live.negatives import negatives_folder
+from bananarig.model import Model, PathName
+from engine import learning
+from engine.backgrounds import MAX_PHOTOS, evenly
+from engine.errors import InputError
+from engine.examples import ObjectExamples
+from engine.graphs import detector as graphs_alone
+from engine.jit import parallel_map
+from engine.model_file import MAX_OBJECTS
+from engine.search import AnyDetector
+
+DEFAULT_ROLL_DEG = 15.0
+METHODS = ("finder", "graph", "plain-graph")
+_NEGATIVE_PX = 800
+
+
+def read_negatives(folder: Path) -> list[np.ndarray]:
+    paths = list_images(folder, recursive=True) if folder.is_dir() else []
+    if not paths:
+        raise InputError(f"{folder} is not a folder with images, which the negatives must be.")
+    return parallel_map(lambda path: read_image(path, max_side_px=_NEGATIVE_PX), evenly(paths, MAX_PHOTOS))
+
+
+def learn_objects(
+    subjects: Sequence[ObjectExamples],
+    negatives: Sequence[np.ndarray] = (),
+    roll: float | None = None,
+    mirror: bool = False,
+    method: str = "finder",
+    seed: int = 0,
+    progress: bool = False,
+) -> Model:
+    """As `learn`, from examples in memory."""
+    if len(subjects) > MAX_OBJECTS:
+        raise InputError(f"The sources hold {len(subjects)} objects, and a model at most {MAX_OBJECTS}.")
+
+    def learn_one(subject: ObjectExamples) -> AnyDetector:
+        roll_deg = float(roll if roll is not None else 180 if subject.top_down else DEFAULT_ROLL_DEG)
+        detector: AnyDetector
+        if method == "finder":
+            others = [other for other in subjects if other is not subject]
+            detector = learning.learn_detector(subject, roll_deg, mirror, negatives, others, seed)
+        else:
+            sizes = graphs_alone.LEARNED_SIZES if method == "graph" else graphs_alone.PLAIN_SIZES
+            detector = graphs_alone.learn_detector(subject, sizes, roll_deg, mirror, negatives, seed)
+        return detector
+
+    return Model(map(learn_one, tqdm(subjects, "Learning", unit="object", disable=not progress, leave=False)))
+
+
+def learn(
+    sources: PathName | Iterable[PathName],
+    *,
+    negatives: PathName | None = None,
+    roll: float | None = None,
+    mirror: bool = False,
+    method: str = "finder",
+    seed: int = 0,
+    corrections: PathName | None = None,
+    spared: Sequence[str] = (),
+    read_options: ReadOptions | None = None,
+    progress: bool = False,
+) -> Model:
+    """Learn every object in the sources: recordings, label files, or folders of cut-outs.
+
+    `negatives` is a folder of photos without the objects. `roll` is the rotation to expect, ± in degrees: by
+    default 15, and 180 for a top-down recording. With `mirror`, mirror images count as the object.
+    `method` is "finder", "graph" (graphs alone) or "plain-graph" (with the paper's own scoring).
+    `corrections` is the path of an earlier model, whose false matches marked on the live page are to be avoided.
+    The same sources and `seed` give the same model.
+    """
+    paths = (
+        [sources]
+        if isinstance(sources, str | PathLike)
+        else list(sources)
+        if isinstance(sources, Iterable)
+        else []
+    )
+    if not paths or not all(isinstance(path, str | PathLike) for path in paths):
+        raise InputError(
+            "The sources must be one or more paths of recordings, label files or cut-out folders."
+        )
+    if method not in METHODS:
+        raise InputError(f"The method must be one of {', '.join(METHODS)}, not {method!r}.")
+    if roll is not None and not (isinstance(roll, int | float) and 0 <= roll <= 180):
+        raise InputError(f"The roll must be from 0 to 180 degrees, not {roll!r}.")
+    if not isinstance(seed, int) or seed < 0:
+        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    photos = [] if negatives is None else read_negatives(Path(negatives))
+    subjects = load_objects(map(Path, paths), read_options)
+    for subject in subjects:
+        if subject.name in spared:
+            raise InputError(f"The model already has {subject.name!r}. Learn it anew with --force as well.")
+        folder = None if corrections is None else negatives_folder(Path(corrections), subject.name)
+        if folder is not None and folder.is_dir():
+            subject.false_matches = [read_image(path) for path in evenly(list_images(folder), MAX_PHOTOS)]
+    return learn_objects(subjects, photos, roll, mirror, method, seed, progress)

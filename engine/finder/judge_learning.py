@@ -1,0 +1,148 @@
+"""Learning the judge, against the backgrounds' windows that get past the cascade."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.finder import judge as outputs
+from engine.finder.cascade import Cascade
+from engine.finder.cascade_learning import background_maps
+from engine.finder.channels import CELL_PX
+from engine.finder.judge import (
+    DEPTH,
+    GEOMETRY_GAIN,
+    OBJECT_PX,
+    PATCH_PX,
+    ROLLS,
+    Judge,
+    describe,
+    softmax,
+)
+from engine.finder.network import Trainer
+from engine.finder.studio import Studio, in_batches
+from engine.lighting import photograph
+from engine.pixels import Frame
+from engine.tune import E
+
+_HIDDEN_LAYERS = eval(os.environ.get("NET", "(32,4,2),(64,6,1)"))
+"""Units, side and stride."""
+_POSITIVES, _NEGATIVES, _DECOYS = E("P2", 16000), E("N2", 14000), E("D2", 5000)
+_STEPS, _HALF_BATCH = int(E("STEPS", 1200)), int(E("B", 64))
+_STEPS_PER_DRAW = 50
+_MAX_STRETCH = E("MS", 2.0)
+
+
+class _Positives(NamedTuple):
+    cells: np.ndarray
+    geometry: np.ndarray
+    roll_deg: np.ndarray
+    member: np.ndarray
+
+
+def _positives(
+    studio: Studio, frame: Frame, members: np.ndarray, rng: np.random.Generator, count: int
+) -> _Positives:
+    """Half as far off as the cascade leaves them, half as the judge's first look does."""
+    spread = rng.choice([0.5, 1.0], (count, 1))
+    box_sides = np.exp(rng.normal(0, 0.13, count) * spread[:, 0])
+    box_centres = rng.normal(0, 0.08, (count, 2)) * spread * np.sqrt(studio.extent)
+    pixels, grey, poses, sides, centres = studio.objects(rng, frame, box_sides, box_centres)
+    geometry = np.zeros((count, ROLLS), np.float32)
+    geometry[:, outputs.BOX_SHIFT], geometry[:, outputs.CENTRE_SHIFT] = box_centres, centres
+    geometry[:, outputs.BOX_LOG_SIZE] = np.log(poses.box_size * sides[:, None])
+    geometry[:, outputs.LOG_SIDE] = np.log(sides)
+    member = members[poses.mirrored.astype(int), poses.sprite]
+    return _Positives(describe(pixels, grey), geometry * GEOMETRY_GAIN, poses.roll_deg, member)
+
+
+def _false_candidates(
+    studio: Studio, frame: Frame, cascade: Cascade, rng: np.random.Generator, count: int
+) -> np.ndarray:
+    views, maps = background_maps(studio, rng, count // int(E("PC", 8)), cascade.object_px)
+    found = cascade.scan(maps)
+    found = found[np.argsort(-found[:, 3])[:count]]
+    centres_px = found[:, 1:3] - maps.shape[2] * CELL_PX / 2 + rng.normal(0, 1, (len(found), 2))
+    parts = views.parts(
+        found[:, 0].astype(int), centres_px / cascade.object_px, np.exp(rng.normal(0, 0.08, len(found)))
+    )
+    pixels = studio.backgrounds.cut(parts, frame)
+    photograph(pixels, rng)
+    return describe(pixels, parts.grey)
+
+
+class _Lessons:
+    """Samples, positives first, drawn more often the worse the judge last did on them."""
+
+    def __init__(self, positives: _Positives, negatives: np.ndarray, roll_bins_deg: np.ndarray) -> None:
+        self.cells, self._truth = np.concatenate([positives.cells, negatives]), positives._replace(cells=None)
+        self._count = len(positives.cells)
+        self._errors = np.ones(len(self.cells))
+        apart_deg = np.abs((positives.roll_deg[:, None] - roll_bins_deg + 180) % 360 - 180)
+        step_deg = roll_bins_deg[1] - roll_bins_deg[0] if len(roll_bins_deg) > 1 else 1
+        self._rolls = np.maximum(0, 1 - apart_deg / step_deg).astype(np.float32)
+
+    def draw(self, rng: np.random.Generator, steps: int) -> np.ndarray:
+        """[step, half, sample]: in each half batch, positives and then as many negatives."""
+
+        def among(samples: slice, floor: float) -> np.ndarray:
+            odds = self._errors[samples] + floor
+            return samples.start + rng.choice(len(odds), (steps, 2, _HALF_BATCH // 2), p=odds / odds.sum())
+
+        return np.concatenate(
+            [among(slice(0, self._count), E("HP", 0.5)), among(slice(self._count, None), E("HN", 0.1))],
+            axis=2,
+        )
+
+    def gradient(self, which: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """Of logistic loss on the score, Huber loss on the geometry, and cross-entropy on roll and view."""
+        count, members = len(which) // 2, ROLLS + self._rolls.shape[1]
+        ours, guesses, gradient = which[:count], answers[:count], np.zeros_like(answers)
+        gradient[:count, :ROLLS] = E("GW", 0.5) * np.clip(
+            guesses[:, :ROLLS] - self._truth.geometry[ours], -0.5, 0.5
+        )
+        gradient[:count, ROLLS:members] = E("RW", 0.3) * (
+            softmax(guesses[:, ROLLS:members]) - self._rolls[ours]
+        )
+        chances = softmax(guesses[:, members:])
+        chances[np.arange(count), self._truth.member[ours]] -= 1
+        gradient[:count, members:] = E("AW", 0.15) * chances
+        error = 0.5 + 0.5 * np.tanh(answers[:, outputs.SCORE] / 2) - (which < self._count)
+        self._errors[which] = np.abs(error)
+        gradient[:, outputs.SCORE] = error + E("LG", 0.0) * answers[:, outputs.SCORE]
+        return gradient
+
+
+def learn_judge(
+    studio: Studio, cascade: Cascade, members: np.ndarray, member_count: int, rng: np.random.Generator
+) -> Judge:
+    """`members[mirrored, sprite]` is the view that the judge is to name for each sprite."""
+    frame = Frame(
+        (PATCH_PX, PATCH_PX), tuple((OBJECT_PX / np.maximum(studio.extent, 1 / _MAX_STRETCH)).tolist())
+    )
+    batches = in_batches(partial(_positives, studio, frame, members), _POSITIVES, rng)
+    positives = _Positives(*map(np.concatenate, zip(*batches, strict=True)))
+    negatives = in_batches(partial(_false_candidates, studio, frame, cascade), _NEGATIVES, rng, 400)
+    negatives += in_batches(lambda rng, count: describe(*studio.decoys(rng, count, frame)), _DECOYS, rng)
+    bins_deg = outputs.roll_bins_deg(studio.max_roll_deg)
+    lessons = _Lessons(positives, np.concatenate(negatives), bins_deg)
+    some = lessons.cells[::40].reshape(-1, DEPTH).astype(np.float32)
+    trainer = Trainer(DEPTH, [*_HIDDEN_LAYERS, (ROLLS + len(bins_deg) + member_count, 1, 1)], rng)
+    judge = Judge(trainer.layers, some.mean(axis=0), 1 / (some.std(axis=0) + 10), frame, studio.max_roll_deg)
+
+    def half_batch(which: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+        return judge.inputs(lessons.cells, which), partial(lessons.gradient, which)
+
+    for step in range(_STEPS):
+        if step % _STEPS_PER_DRAW == 0:
+            drawn = lessons.draw(rng, _STEPS_PER_DRAW)
+        done = (step + 1) / _STEPS
+        rate = E("LR", 0.003) * min(done / 0.08, (1 - done) / 0.92)
+        trainer.step(
+            [partial(half_batch, which) for which in drawn[step % _STEPS_PER_DRAW]], rate, E("WD", 0.1)
+        )
+    for layer in judge.layers:
+        layer.weights[:] = layer.weights.astype(np.float16)  # as the model file will hold them
+    return judge

@@ -1,0 +1,107 @@
+"""Running cascades over an image at every size. All objects share the levels and their channels."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.boxes import suppress
+from engine.finder.cascade import Cascade
+from engine.finder.channels import CELL_PX, channels
+from engine.jit import parallel_map
+from engine.pixels import Atlas
+from engine.tune import E
+
+LEVELS_PER_OCTAVE = 3
+SMALLEST_OBJECT_PX = 32
+"""A cascade's object size is this, or a whole number of levels more."""
+
+_BEYOND_BORDER = 0.3
+"""How much of an object may lie outside the image."""
+_TILE_PX = 640
+_WINDOWS_PER_CANDIDATE = E("BUD", 500)
+
+
+class _Tile(NamedTuple):
+    step_px: float
+    """Image pixels per pixel of the level."""
+    left: int
+    top: int
+    size: tuple[int, int]
+    cascades: list[int]
+
+
+def _spans(length_px: float, margin_px: int, window_px: int) -> Iterator[tuple[int, int]]:
+    """Start and length of the tiles along one axis; together they hold every window once."""
+    shared = window_px - CELL_PX
+    cells = max(1, math.ceil((length_px + 2 * margin_px - shared) / CELL_PX))
+    tiles = math.ceil(cells * CELL_PX / _TILE_PX)
+    for tile in range(tiles):
+        first, last = tile * cells // tiles, (tile + 1) * cells // tiles
+        yield first * CELL_PX - margin_px, (last - first) * CELL_PX + shared
+
+
+def _tiles(cascades: Sequence[Cascade], size: Sequence[int], min_px: float, max_px: float) -> Iterator[_Tile]:
+    """Largest first. The levels are centred on the size range, so that a narrow range needs just one."""
+    count = max(1, math.ceil(math.log2(max_px / min_px) * LEVELS_PER_OCTAVE - 0.2))
+    finer = [
+        round(math.log2(cascade.object_px / SMALLEST_OBJECT_PX) * LEVELS_PER_OCTAVE) for cascade in cascades
+    ]
+    for level in range(-max(finer), count):
+        users = [i for i, levels in enumerate(finer) if 0 <= level + levels < count]
+        if not users:
+            continue
+        step_px = (
+            math.sqrt(min_px * max_px)
+            / SMALLEST_OBJECT_PX
+            * 2 ** ((level - (count - 1) / 2) / LEVELS_PER_OCTAVE)
+        )
+        spans = []
+        for axis in range(2):
+            window_px = CELL_PX * max(cascades[i].window[axis] for i in users)
+            spans.append(list(_spans(size[axis] / step_px, round(_BEYOND_BORDER * window_px), window_px)))
+        for top, height in spans[1]:
+            for left, width in spans[0]:
+                yield _Tile(step_px, left, top, (width, height), users)
+
+
+def candidates(
+    cascades: Sequence[Cascade], atlas: Atlas, grey: bool, min_px: float, max_px: float
+) -> list[np.ndarray]:
+    """For each cascade, its best places in the atlas's first image: rows of a square box and the score."""
+
+    def scan(tile: _Tile) -> list[np.ndarray]:
+        step = tile.step_px
+        matrix = np.array([[[step, 0, tile.left * step], [0, step, tile.top * step]]])
+        maps = channels(atlas.cut(np.zeros(1, np.int64), matrix, tile.size), np.array([grey]))
+        places = []
+        for index in tile.cascades:
+            side = cascades[index].object_px
+            shift = np.array([tile.left - side / 2, tile.top - side / 2, side, side, 0]) * step
+            places.append(
+                cascades[index].scan(maps)[:, [1, 2, 0, 0, 3]] * np.array([step, step, 0, 0, 1]) + shift
+            )
+        return places
+
+    tiles = list(_tiles(cascades, atlas.sizes[0].tolist(), min_px, max_px))
+    found: list[list[np.ndarray]] = [[] for _ in cascades]
+    windows = [0.0] * len(cascades)
+    for tile, places in zip(tiles, parallel_map(scan, tiles), strict=True):
+        for index, rows in zip(tile.cascades, places, strict=True):
+            found[index].append(rows)
+            windows[index] += math.prod(tile.size) / CELL_PX**2
+    best = []
+    for parts, count in zip(found, windows, strict=True):
+        rows = np.concatenate(parts)
+        best.append(
+            rows[
+                suppress(
+                    rows[:, :4],
+                    rows[:, 4],
+                    E("N1", 0.55),
+                    limit=min(2000, 6 + int(count / _WINDOWS_PER_CANDIDATE)),
+                )
+            ]
+        )
+    return best

@@ -1,0 +1,181 @@
+"""Patches to learn from: the object, and things that are not it, in varied surroundings.
+
+Lengths are in units of the object size that a patch is cut for, and points count from its centre.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from engine.backgrounds import Backgrounds
+from engine.jit import parallel_map
+from engine.lighting import photograph, random_shading, relight
+from engine.pixels import Frame, paste
+from engine.scenes import light_objects, random_shapes
+from engine.sprites import Poses, Sprites
+from engine.tune import E
+
+Result = TypeVar("Result")
+
+_GREY_SHARE = 0.12
+"""Of patches that lose their colour, so that a grey camera works too."""
+
+
+def in_batches(
+    make: Callable[[np.random.Generator, int], Result],
+    count: float,
+    rng: np.random.Generator,
+    size: int = 200,
+) -> list[Result]:
+    """Make about `count` things, `size` at a time on all cores. The result does not depend on their number."""
+    return parallel_map(lambda seed: make(seed, size), rng.spawn(max(1, round(count / size))))
+
+
+class Patches(NamedTuple):
+    """Packed patches, each with an object and where it lies."""
+
+    pixels: np.ndarray
+    grey: np.ndarray
+    poses: Poses
+    sides: np.ndarray
+    centres: np.ndarray
+
+
+@dataclass(frozen=True)
+class Studio:
+    sprites: Sprites
+    backgrounds: Backgrounds
+    max_roll_deg: float
+    mirror: bool
+    rivals: Sprites | None
+    """Other objects of the model, and past false matches."""
+
+    @cached_property
+    def extent(self) -> np.ndarray:
+        """The width and height that nearly all boxes stay within, as shares of their longer side."""
+        sizes = self.sprites.random_poses(
+            np.random.default_rng(0), 500, self.max_roll_deg, self.mirror
+        ).box_size
+        return np.percentile(sizes / sizes.max(axis=1, keepdims=True), 90, axis=0)
+
+    def random_grey(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return (rng.random(count) < _GREY_SHARE) | (rng.random(count) < self.sprites.grey.mean())
+
+    def objects(
+        self,
+        rng: np.random.Generator,
+        frame: Frame,
+        box_sides: np.ndarray,
+        box_centres: np.ndarray,
+        forged: bool = False,
+    ) -> Patches:
+        """Patches with the object's box at these centres and longer sides.
+
+        A `forged` object keeps its outline and surroundings, but is filled with something else.
+        """
+        count, everyone = len(box_sides), np.arange(len(box_sides))
+        poses = self.sprites.random_poses(rng, count, self.max_roll_deg, self.mirror, stretch=E("ST", 0.04))
+        sides = box_sides / poses.box_size.max(axis=1)
+        centres, box_sizes = box_centres - poses.box_centre * sides[:, None], poses.box_size * sides[:, None]
+        grey = self.sprites.grey[poses.sprite] | (rng.random(count) < _GREY_SHARE)
+        pixels = self._background(rng, frame, grey)
+        objects = self.sprites.cut(poses, sides, centres, frame, in_context=rng.random(count) < E("CX", 0.5))
+        light_objects(objects, rng, grey)
+        paste(pixels, everyone, objects, objects)
+        if forged:
+            paste(
+                pixels,
+                everyone,
+                self._background(rng, frame, grey),
+                self.sprites.cut(poses, sides, centres, frame),
+            )
+        for share in (E("O1", 0.45), E("O2", 0.15)):  # things in front
+            which = np.flatnonzero(rng.random(count) < share)
+            spots = box_centres[which] + box_sizes[which] * _random_offsets(
+                rng, rng.uniform(0.3, 0.75, len(which))
+            )
+            radii = np.sqrt(box_sizes[which].prod(axis=1)) * rng.uniform(0.25, E("OR", 0.7), len(which))
+            self._add_things(rng, frame, pixels, grey, which, spots, radii)
+        _cut_by_border(rng, pixels, frame.to_pixels(box_centres), box_sizes * frame.zoom)
+        photograph(pixels, rng)
+        return Patches(pixels, grey, poses, sides, centres)
+
+    def decoys(self, rng: np.random.Generator, count: int, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
+        """Patches that a search must not report although something is there, and which of them are grey."""
+        share = count // 4
+        centred = np.exp(rng.normal(0, 0.1, share)), rng.normal(0, 0.05, (share, 2)) * self.extent
+        parts = [
+            self._near_misses(rng, share * 3 // 2, frame),
+            self._things(rng, share * 3 // 2, frame),
+            self.objects(rng, frame, *centred, forged=True)[:2],
+        ]
+        if self.rivals is not None:
+            parts.append(replace(self, sprites=self.rivals).objects(rng, frame, *centred)[:2])
+        pixels, grey = zip(*parts, strict=True)
+        return np.concatenate(pixels), np.concatenate(grey)
+
+    def _near_misses(
+        self, rng: np.random.Generator, count: int, frame: Frame
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The object too far off centre, or too small or large."""
+        octaves = rng.choice([-1.1, 0, 0, 0, 0.9], count)
+        sides = 2 ** (octaves + rng.normal(0, 0.15, count))
+        distances = np.where(octaves == 0, rng.uniform(0.55, 0.9, count), rng.uniform(0, 0.45, count))
+        centres = _random_offsets(rng, distances * np.maximum(sides, 0.7)) * self.extent
+        return self.objects(rng, frame, sides, centres)[:2]
+
+    def _things(self, rng: np.random.Generator, count: int, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
+        """Some other compact thing where the object would be."""
+        grey = self.random_grey(rng, count)
+        pixels = self._background(rng, frame, grey)
+        for spread in (0.08, 0.3):
+            spots, radii = rng.normal(0, spread, (count, 2)), rng.uniform(0.35, 0.8 - spread, count)
+            self._add_things(rng, frame, pixels, grey, np.arange(count), spots, radii)
+        photograph(pixels, rng)
+        return pixels, grey
+
+    def _background(self, rng: np.random.Generator, frame: Frame, grey: np.ndarray) -> np.ndarray:
+        return self.backgrounds.cut(self.backgrounds.random_views(rng, frame, grey), frame)
+
+    def _add_things(
+        self,
+        rng: np.random.Generator,
+        frame: Frame,
+        pixels: np.ndarray,
+        grey: np.ndarray,
+        which: np.ndarray,
+        spots: np.ndarray,
+        radii: np.ndarray,
+    ) -> None:
+        """Paste blobs: some printed with a background, some of one shaded colour."""
+        shapes = random_shapes(rng, spots, radii, frame)
+        printed, plain = np.split(which, [len(which) * 3 // 5])
+        paste(pixels, printed, self._background(rng, frame, grey[printed]), shapes[: len(printed)])
+        shapes, count = shapes[len(printed) :], len(plain)
+        hues = rng.uniform(0.15, 1.5, (count, 1)) * np.exp(
+            rng.normal(0, 0.7, (count, 3)) * rng.random((count, 1))
+        )
+        paints = np.zeros((count, 3, 5), np.float32)
+        paints[:, :, 1] = np.where(grey[plain, None], hues[:, :1], hues)
+        relight(shapes, paints, random_shading(rng, count, 1.0))
+        paste(pixels, plain, shapes, shapes)
+
+
+def _random_offsets(rng: np.random.Generator, distances: np.ndarray) -> np.ndarray:
+    angles = rng.uniform(0, 2 * np.pi, len(distances))
+    return distances[:, None] * np.stack([np.cos(angles), np.sin(angles)], axis=1)
+
+
+def _cut_by_border(
+    rng: np.random.Generator, pixels: np.ndarray, centres_px: np.ndarray, sizes_px: np.ndarray
+) -> None:
+    """Let the image end within some objects; beyond it a search sees the last row or column repeated."""
+    for n in np.flatnonzero(rng.random(len(pixels)) < 0.08):
+        axis, sign = rng.integers(2), 2 * rng.integers(2) - 1
+        lines = pixels[n] if axis else pixels[n].T
+        edge = int(centres_px[n, axis] + sign * sizes_px[n, axis] * rng.uniform(0.1, 0.55))
+        edge = min(max(edge, 0), len(lines) - 1)
+        lines[edge::sign] = lines[edge]

@@ -1,0 +1,61 @@
+"""Learning one object for the default detector."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from engine.backgrounds import Backgrounds, evenly
+from engine.detector import Detector
+from engine.examples import Example, ObjectExamples
+from engine.finder.cascade_learning import learn_cascade
+from engine.finder.judge_learning import learn_judge
+from engine.finder.studio import Studio
+from engine.graphs.learning import learn_graphs
+from engine.jit import parallel_map
+from engine.refining.shapes import learn_shapes
+from engine.sprites import Sprites
+
+MAX_EXAMPLES = 720
+"""More add time and memory but no accuracy, so an even selection is learned from."""
+_SPRITE_PX = 96
+
+
+def _rival_examples(subject: ObjectExamples, others: Sequence[ObjectExamples]) -> list[Example]:
+    rivals = evenly([example for other in others for example in evenly(other.examples, 36)], 120)
+    mistaken = [
+        Example(crop, (crop.shape[1] / 4, crop.shape[0] / 4, crop.shape[1] / 2, crop.shape[0] / 2))
+        for crop in evenly(subject.false_matches, 120)
+    ]
+    return rivals + mistaken * (1 + len(rivals) // max(len(mistaken), 4))
+
+
+def learn_detector(
+    subject: ObjectExamples,
+    roll_deg: float,
+    mirror: bool = False,
+    negatives: Sequence[np.ndarray] = (),
+    others: Sequence[ObjectExamples] = (),
+    seed: int = 0,
+) -> Detector:
+    """Learn to find `subject` within ±`roll_deg`, and not `others`. The same input gives the same detector."""
+    subject = replace(subject, examples=evenly(subject.examples, MAX_EXAMPLES))
+    rng, rivals = np.random.default_rng(seed), _rival_examples(subject, others)
+
+    def finder() -> tuple:
+        sprites = Sprites(subject.examples, _SPRITE_PX)
+        backgrounds = Backgrounds(subject, negatives, sprites.palette, rng)
+        studio = Studio(
+            sprites, backgrounds, roll_deg, mirror, Sprites(rivals, _SPRITE_PX) if rivals else None
+        )
+        return studio, learn_cascade(studio, rng)
+
+    def views() -> tuple:
+        learned = learn_graphs(subject, mirror=mirror, negatives=negatives, seed=seed)
+        return learned, learn_shapes(subject.examples, learned.graphs)
+
+    with threadpool_limits(1, "blas"):  # we spread the work over the cores ourselves
+        (studio, cascade), (learned, shapes) = parallel_map(lambda part: part(), [finder, views])
+        judge = learn_judge(studio, cascade, learned.member_of_example, len(shapes), rng)
+    return Detector(subject.name, cascade, judge, learned.graphs, shapes, bool(studio.sprites.grey.all()))

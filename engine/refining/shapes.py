@@ -1,0 +1,101 @@
+"""Each view's outline and edge points, taken from one example of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from engine.examples import Example
+from engine.graphs.graph import ObjectGraphs
+from engine.pixels import Atlas, turning
+from engine.refining.fit import edge_offsets, fit_pose
+from engine.sprites import OUTLINE_POINTS, outline_of
+
+_MOST_EDGES_PER_VIEW, _MOST_EDGES = 400, 12000
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """By the graphs' member index. Points count from the box's centre, in units of its longer side."""
+
+    sides_px: np.ndarray
+    """The longer side in the photo that was learned from."""
+    outlines: np.ndarray
+    """[view, point, 2]."""
+    edges: np.ndarray
+    """[view, point, 7] as in `edge_offsets`."""
+    edge_counts: np.ndarray
+    """0 for a view known only by its box, in which the object's edges cannot be told from the background's."""
+
+    def __len__(self) -> int:
+        return len(self.sides_px)
+
+    def refine(self, atlas: Atlas, member: int, pose: np.ndarray) -> tuple[np.ndarray, float]:
+        """A better pose (centre x, y, longer side, roll in degrees), and the share of edges that support it."""
+        better, edges = pose.copy(), self.edges[member, : self.edge_counts[member]]
+        return better, fit_pose(atlas.pixels, atlas.table[0], edges, better) if len(edges) else 0.0
+
+    def box(self, member: int, pose: np.ndarray) -> np.ndarray:
+        outline = self.outlines[member] @ turning(pose[3]).T * pose[2]
+        low = outline.min(axis=0)
+        return np.concatenate([pose[:2] + low, outline.max(axis=0) - low])
+
+
+def _edge_points(image: np.ndarray, allowed: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` strong edges of a BGR image, located as the fit will locate them, so that biases cancel."""
+    smooth = cv2.GaussianBlur(image, (0, 0), 1.0)
+    dx, dy = cv2.Sobel(smooth, cv2.CV_16S, 1, 0), cv2.Sobel(smooth, cv2.CV_16S, 0, 1)
+    rows, columns = np.nonzero(cv2.Canny(dx, dy, 30, 60, L2gradient=True) & allowed)
+    gradients = np.stack([dx[rows, columns], dy[rows, columns]], axis=-1).astype(float)
+    lengths = np.linalg.norm(gradients, axis=2)
+    chosen = np.argsort(-lengths.max(axis=1), kind="stable")[: max(3 * count, len(rows) // 2)]
+    chosen = np.sort(chosen)[:: -(-len(chosen) // (2 * count)) or 1]
+    normals = gradients[chosen, lengths[chosen].argmax(axis=1)] / lengths[chosen].max(axis=1, keepdims=True)
+    steps = (gradients[chosen] @ normals[..., None])[..., 0]
+    steps /= np.linalg.norm(steps, axis=1, keepdims=True)
+    points = np.column_stack([columns[chosen] + 0.5, rows[chosen] + 0.5, normals, steps])
+    atlas = Atlas([image], octaves=1)
+    for _ in range(2):
+        points[:, :2] += points[:, 2:4] * edge_offsets(atlas.pixels, atlas.table[0], points, 1.0, 1)[:, None]
+        points = points[np.isfinite(points[:, 0])]
+    return np.random.default_rng(0).permutation(points)[:count]
+
+
+def _shape(example: Example, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The outline and the edges."""
+    x, y, width, height = example.box
+    side, size = max(width, height), np.array([width, height])
+    if example.mask is None:
+        return outline_of(None, np.zeros(2), size) / side, np.empty((0, 7))
+    border, left, top = 6, max(0, int(x) - 2), max(0, int(y) - 2)
+    window = np.s_[top : int(y + height) + 3, left : int(x + width) + 3]
+    image, mask = (
+        cv2.copyMakeBorder(p[window], *[border] * 4, cv2.BORDER_CONSTANT)
+        for p in (example.image, example.mask)
+    )
+    centre = np.array([x - left, y - top]) + size / 2 + border
+    inside = cv2.erode(cv2.compare(mask, 250, cv2.CMP_GE), None, iterations=3)
+    printed = _edge_points(image, inside, count * 3 // 5)
+    rim = _edge_points(cv2.merge([mask] * 3), np.full_like(mask, 255), count - len(printed))
+    rim[:, 4:] = 0
+    edges = np.random.default_rng(0).permutation(np.vstack([printed, rim]))
+    edges[:, :2] = (edges[:, :2] - centre) / side
+    return outline_of(mask, centre, size) / side, edges
+
+
+def learn_shapes(examples: Sequence[Example], graphs: ObjectGraphs) -> Shapes:
+    views = len(graphs.arrays.members)
+    most = min(_MOST_EDGES_PER_VIEW, max(_MOST_EDGES // views, 8))
+    sides_px, counts = np.empty(views, np.float32), np.empty(views, np.int32)
+    outlines, edges = np.empty((views, OUTLINE_POINTS, 2), np.float16), np.zeros((views, most, 7), np.float16)
+    for member in range(views):
+        example = examples[graphs.example(member)]
+        outline, points = _shape(example, most)
+        flip = -1 if graphs.mirrored(member) else 1
+        outlines[member], edges[member, : len(points)] = (
+            outline * (flip, 1),
+            points * (flip, 1, flip, 1, 1, 1, 1),
+        )
+        sides_px[member], counts[member] = max(example.box[2:]) / example.zoom, len(points)
+    return Shapes(sides_px, outlines.astype(np.float32), edges[:, : counts.max()].astype(np.float32), counts)
