@@ -53,9 +53,15 @@ def page(browser):
 @pytest.fixture(scope="session")
 def can_model_path(tmp_path_factory, run):
     """A model of the built-in can, taught through the simulated rig once per run, also under xdist."""
+    if os.environ.get("CAN_MODEL"):
+        return __import__("pathlib").Path(os.environ["CAN_MODEL"])
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
     with FileLock(shared / "can.lock", timeout=280):
         if not (shared / "can.model").exists():
-            run("teach", "sim", "--name", "can", "--out", shared / "can.model")
+            from firmware_sim.scene import Scene, SceneSettings, load_subject
+            from tests.acquisition.labelling.staging import record
+
+            record(shared / "can", Scene(load_subject(None), SceneSettings()), range(0, 360, 15), name="can")
+            run("learn", shared / "can", "--out", shared / "can.model")
     return shared / "can.model"
