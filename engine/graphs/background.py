@@ -16,6 +16,7 @@ from engine.pixels import Atlas, placing, turning
 
 CLUTTER_IMAGES = 12
 MAX_NEGATIVES = 40
+STRETCH = 0.6
 TILES = 48
 TILE_CELLS = 48
 _BORDER_CELLS = 2
@@ -51,7 +52,12 @@ class Background:
         sizes = self._atlas.sizes[images]
         step = np.minimum(np.exp(rng.uniform(-0.3, 0.9, count)), sizes.min(axis=1) / side_px)[:, None]
         centres = step * side_px / 2 + rng.random((count, 2)) * (sizes - step * side_px)
-        linear = turning(rng.normal(0, 3, count)) * step[:, None]
+        # Streets, shelves and poles make long level and upright lines, which clutter lacks unless it is stretched.
+        stretch = np.exp(rng.normal(0, STRETCH, count))
+        linear = (
+            turning(rng.normal(0, 2, count))
+            * (step * np.minimum(1, np.column_stack([1 / stretch, stretch])))[:, None]
+        )
         return self._atlas.cut(images, placing(linear, np.full(2, side_px / 2), centres), (side_px, side_px))
 
     def statistics(self, settings: GraphSettings) -> Statistics:
@@ -62,7 +68,7 @@ class Background:
         return self._statistics[key]
 
     def _measure(self, settings: GraphSettings) -> Statistics:
-        count, inner = settings.transform.plant.count, slice(_BORDER_CELLS, -_BORDER_CELLS)
+        count, inner = settings.channels, slice(_BORDER_CELLS, -_BORDER_CELLS)
         side_px = (TILE_CELLS + 2 * _BORDER_CELLS) * settings.transform.step_px
         tiles = grey_levels(self.patches(TILES, side_px, np.random.default_rng(0)))
         maps = Features(tiles, settings).normalised(np.arange(count))[..., inner, inner]

@@ -1,63 +1,48 @@
 """Finding objects with graphs alone: the published method, `--method graph`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import Field
 from scipy.special import expit
 
 from engine.boxes import suppress
 from engine.detection import Detection
 from engine.errors import InputError
 from engine.examples import ObjectExamples
-from engine.graphs.graph import ObjectGraphs
+from engine.graphs.graph import MEMBERS, ObjectGraphs, validated
 from engine.graphs.learning import Teacher
-from engine.graphs.matching import Matches, match_patches
-from engine.graphs.patches import grey_levels
+from engine.graphs.matching import match_at
 from engine.graphs.scanning import scan
-from engine.graphs.settings import LEARNED, PLAIN, GraphSettings
+from engine.graphs.settings import LEARNED_SIZES, GraphSettings
 from engine.pixels import Atlas, turning
 from engine.wavelets.plant import Frozen
 
-LEARNED_SIZES = tuple(
-    LEARNED.changed(object_px=size, features=count, patches=600, max_graphs=36)
-    for size, count in ((28, 96), (44, 192), (64, 192))
-)
-"""The smallest graphs scan the image; all sizes then judge each candidate."""
-PLAIN_SIZES = (PLAIN.changed(max_graphs=24),)
-SMALLEST_SIZE_PX = 12
-CANDIDATES = 60
-"""Per object and 640 × 480 pixels, at least."""
+FEWEST_CANDIDATES, MOST_CANDIDATES = 30, 1500
+FINALISTS = 4
+"""Graphs that stay in the running for a candidate after the second size."""
+SAME_OBJECT_OVERLAP, SAME_OBJECT_INSIDE = 0.3, 0.7
+CALIBRATION_IMAGES = 8
 
 
-class Calibration(Frozen):
-    """What a detector needs beside its graphs."""
-
+class _Description(Frozen):
     roll_deg: float = Field(ge=0, le=180)
     midpoint: float = Field(ge=-1e6, le=1e6)
-    """The evidence that scores 0.5."""
     softness: float = Field(ge=1e-6, le=1e6)
-    """The evidence that multiplies the odds by e."""
     sizes: list[Any] = Field(min_length=1, max_length=8)
 
 
 class _Found(NamedTuple):
     poses: np.ndarray
     """Centre x, centre y, longer side and roll."""
-    evidence: np.ndarray
+    boxes: np.ndarray
+    similarity: np.ndarray
+    """The mean over the sizes."""
     graph: np.ndarray
     member: np.ndarray
     landmarks: np.ndarray
-
-
-def _moved(poses: np.ndarray, matches: Matches, box_px: float) -> tuple[np.ndarray, np.ndarray]:
-    """The poses after matching, and the landmarks in the image."""
-    linear = (turning(poses[:, 3]) * (poses[:, 2] / box_px)[:, None, None]).transpose(0, 2, 1)
-    centres = poses[:, :2] + (matches.shift[:, None] @ linear)[:, 0]
-    moved = np.column_stack([centres, poses[:, 2] * matches.scale, poses[:, 3] + matches.roll_deg])
-    return moved, poses[:, None, :2] + matches.landmarks @ linear
 
 
 def _boxes(poses: np.ndarray, shapes: np.ndarray) -> np.ndarray:
@@ -75,7 +60,9 @@ class GraphDetector:
     sizes: tuple[ObjectGraphs, ...]
     roll_deg: float
     midpoint: float = 0.0
+    """The similarity that scores 0.5."""
     softness: float = 1.0
+    """The gain in similarity that multiplies the odds by e."""
 
     @property
     def graphs(self) -> ObjectGraphs:
@@ -83,61 +70,107 @@ class GraphDetector:
         return self.sizes[-1]
 
     def search(self, atlas: Atlas, min_size: float, max_size: float) -> _Found:
-        """Scan with the smallest graphs, then match the best places elastically at every size."""
-        peaks = scan(self.sizes[0], atlas, min_size, max_size, self.roll_deg)
-        limit = int(CANDIDATES * max(1, atlas.sizes[0].prod() / (640 * 480)))
-        shapes = self.sizes[0].box_shape(self.sizes[0].arrays.starts[peaks[:, 4].astype(int), 3])
+        """Scan with the smallest graphs, then match the best places at every size. Best first."""
+        smallest = self.sizes[0]
+        peaks = scan(smallest, atlas, min_size, max_size, self.roll_deg)
+        shapes = smallest.box_shape(smallest.arrays.starts[peaks[:, 4].astype(int), MEMBERS])
+        limit = min(FEWEST_CANDIDATES + len(peaks) // 32, MOST_CANDIDATES)
         poses = peaks[suppress(_boxes(peaks, shapes), peaks[:, 5], 0.6, limit=limit), :4]
-        return self.judge(atlas, poses, (min_size, max_size))
-
-    def judge(self, atlas: Atlas, poses: np.ndarray, size_range: tuple[float, float]) -> _Found:
-        """Match candidates at every size, each time from the pose that the last match found."""
-        totals = np.zeros((len(poses), len(self.graphs)))
-        shortlists = np.broadcast_to(np.arange(len(self.graphs)), totals.shape)
-        for index, graphs in enumerate((self.sizes[0], *self.sizes)):
-            patches = grey_levels(graphs.geometry.cut(atlas, np.zeros(len(poses)), poses))
+        totals = np.zeros((len(poses), len(smallest)))
+        shortlists = np.broadcast_to(np.arange(len(smallest)), totals.shape)
+        # The first match only straightens the candidate; each later one starts from the last one's pose.
+        for index, graphs in enumerate((smallest, *self.sizes)):
             if index > 2:
-                order = np.argsort(-totals, axis=1, kind="stable")[:, :3]
+                order = np.argsort(-totals, axis=1, kind="stable")[:, :FINALISTS]
                 totals, shortlists = (
                     np.take_along_axis(table, order, axis=1) for table in (totals, shortlists)
                 )
-            matches = match_patches(graphs, patches, shortlists)
-            poses, landmarks = _moved(poses, matches, graphs.geometry.box_px)
-            poses[:, 2] = poses[:, 2].clip(*size_range)
-            if self.roll_deg < 180:
-                poses[:, 3] = poses[:, 3].clip(-self.roll_deg, self.roll_deg)
+            matches, poses, landmarks = match_at(graphs, atlas, poses, shortlists)
+            poses[:, 2] = poses[:, 2].clip(min_size, max_size)
+            poses[:, 3] = ((poses[:, 3] + 180) % 360 - 180).clip(-self.roll_deg, self.roll_deg)
             if index:
                 totals += matches.similarities / len(self.sizes)
-        return _Found(poses, totals.max(axis=1), matches.graph, matches.member, landmarks)
+        boxes = _boxes(poses, self.graphs.box_shape(matches.member))
+        found = _Found(poses, boxes, totals.max(axis=1), matches.graph, matches.member, landmarks)
+        kept = suppress(boxes, found.similarity, SAME_OBJECT_OVERLAP, SAME_OBJECT_INSIDE)
+        return _Found(*(column[kept] for column in found))
+
+    def detections(self, atlas: Atlas, min_size: float, max_size: float) -> list[Detection]:
+        detections = []
+        for pose, box, similarity, graph, member, landmarks in zip(
+            *self.search(atlas, min_size, max_size), strict=True
+        ):
+            x, y, side, roll_deg = pose.tolist()
+            detection = Detection(
+                name=self.name,
+                score=float(expit((similarity - self.midpoint) / self.softness)),
+                box=tuple(box.tolist()),
+                center=(x, y),
+                roll_deg=roll_deg,
+                scale=side / self.graphs.learned_side_px(member),
+                view=self.graphs.view(member),
+                landmarks=landmarks[: len(self.graphs.nodes(graph))],
+                graph_index=int(graph),
+            )
+            detections.append(detection)
+        return detections
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """A description for JSON, and named arrays."""
+        stored = [graphs.to_stored() for graphs in self.sizes]
+        sizes = [description for description, _ in stored]
+        description = _Description(
+            roll_deg=self.roll_deg, midpoint=self.midpoint, softness=self.softness, sizes=sizes
+        )
+        arrays = {
+            f"{size}.{key}": array for size, (_, own) in enumerate(stored) for key, array in own.items()
+        }
+        return description.model_dump(mode="json"), arrays
+
+    @classmethod
+    def from_stored(cls, name: str, description: Any, arrays: Mapping[str, np.ndarray]) -> "GraphDetector":
+        known = validated(_Description, description)
+        sizes = tuple(
+            ObjectGraphs.from_stored(own, {key.removeprefix(f"{size}."): a for key, a in arrays.items()})
+            for size, own in enumerate(known.sizes)
+        )
+        if len({len(graphs) for graphs in sizes}) > 1:
+            raise InputError("The graphs' sizes are damaged.")
+        return cls(name, sizes, known.roll_deg, known.midpoint, known.softness)
 
 
 def detect(
     detectors: Sequence[GraphDetector], image: np.ndarray, min_size: float, max_size: float
 ) -> list[Detection]:
+    """Every candidate of every object in a BGR or grey image."""
     atlas = Atlas([image])
-    out = []
-    for detector in detectors:
-        found = detector.search(atlas, min_size, max_size)
-        boxes = _boxes(found.poses, detector.graphs.box_shape(found.member))
-        for i in suppress(boxes, found.evidence, 0.3, 0.7):
-            out.append(
-                Detection(
-                    detector.name,
-                    found.evidence[i],
-                    tuple(boxes[i]),
-                    tuple(found.poses[i, :2]),
-                    found.poses[i, 3],
-                    1,
-                    detector.graphs.view(found.member[i]),
-                    found.landmarks[i],
-                    found.graph[i],
-                )
-            )
-    return out
+    return [found for detector in detectors for found in detector.detections(atlas, min_size, max_size)]
 
 
-def learn_detector(thing, sizes=LEARNED_SIZES, roll_deg=15.0, mirror=False, negatives=(), seed=0):
+def _calibrated(detector: GraphDetector, backgrounds: Sequence[np.ndarray]) -> GraphDetector:
+    """Put the score's midpoint between the best false matches in the backgrounds and the object's own."""
+    box_px, best = detector.sizes[0].geometry.box_px, []
+    upright = replace(detector, roll_deg=min(detector.roll_deg, 12))
+    for image in backgrounds[:: -(-len(backgrounds) // CALIBRATION_IMAGES)]:
+        side = box_px * np.sqrt(image.shape[0] * image.shape[1]) / 200
+        best.append(upright.search(Atlas([image]), side, 2 * side).similarity.max(initial=0))
+    floor, level = np.mean([graphs.arrays.levels.mean(axis=0) for graphs in detector.sizes], axis=0).tolist()
+    own = level - floor
+    false = max(float(np.mean(best)) - floor, 0.1 * own)
+    # New examples match less well than those learned from, so the midpoint stays close to the false matches.
+    midpoint = max(min(0.9 * false + 0.1 * own, 0.75 * own), 0.95 * false)
+    return replace(detector, midpoint=floor + midpoint, softness=false / 12)
+
+
+def learn_detector(
+    thing: ObjectExamples,
+    sizes: Sequence[GraphSettings] = LEARNED_SIZES,
+    roll_deg: float = 15.0,
+    mirror: bool = False,
+    negatives: Sequence[np.ndarray] = (),
+    seed: int = 0,
+) -> GraphDetector:
+    """Graphs at several sizes, smallest first, from the same frames (§7.1.2), with calibrated scores."""
     teacher, rng = Teacher(thing, sizes[-1], mirror, negatives), np.random.default_rng(seed)
-    return GraphDetector(
-        thing.name, tuple(teacher.learn(settings, rng).graphs for settings in sizes), roll_deg
-    )
+    graphs = tuple(teacher.learn(settings, rng).graphs for settings in sizes)
+    return _calibrated(GraphDetector(thing.name, graphs, roll_deg), teacher.background.images)

@@ -9,6 +9,9 @@ from engine.jit import kernel
 from engine.wavelets.responses import Responses
 from engine.wavelets.space import neighbours
 
+SHADE_CELLS = 5
+"""The side of the surroundings that a cell's shade is compared with."""
+
 
 @kernel
 def _normalise(maps: np.ndarray, activity: np.ndarray, theta1: float, theta2: float, smooth: bool) -> None:
@@ -66,10 +69,15 @@ def _local_maxima(maps: np.ndarray, thresholds: np.ndarray, near: np.ndarray) ->
 
 
 class Features:
-    """The features of a stack of equally large grey images, with values from 0 to 255."""
+    """The features of a stack of equally large grey images, with values from 0 to 255.
 
-    def __init__(self, images: np.ndarray, settings: GraphSettings) -> None:
-        self.settings = settings
+    `outside` [image, row, column] marks the cells beyond the photo's border, where no feature is present.
+    """
+
+    def __init__(
+        self, images: np.ndarray, settings: GraphSettings, outside: np.ndarray | None = None
+    ) -> None:
+        self.settings, self._images = settings, images
         self.responses = Responses(images, settings.transform)
         straight = self.responses.magnitudes(settings.transform.plant.gabor_indices())
         side = 2 * (settings.activity_radius_px // settings.transform.step_px) + 1
@@ -79,12 +87,27 @@ class Features:
             cv2.blur(plane, (side, side), dst=plane, borderType=cv2.BORDER_REFLECT)
         self.activity *= 1 / straight.shape[1]
         self.activity += settings.noise
+        if outside is not None:
+            self.activity[outside] = 1e9
 
     def normalised(self, wavelets: np.ndarray) -> np.ndarray:
-        """[image, wavelet, row, column]: 0 below θ1·E(x), 1 above θ2·E(x). Learned scoring smooths them."""
-        maps, settings = self.responses.magnitudes(wavelets), self.settings
+        """[image, wavelet, row, column]: 0 below θ1·E(x), 1 above θ2·E(x). Learned scoring smooths them.
+
+        `wavelets` must ascend. The index after the plant's last gives the shade.
+        """
+        settings, count = self.settings, self.settings.transform.plant.count
+        maps = self.responses.magnitudes(wavelets % count)
+        if len(wavelets) and wavelets[-1] == count:
+            for image, activity, out in zip(self._images, self.activity, maps[:, -1], strict=True):
+                out[:] = self._shade(image) + (settings.theta1 + settings.theta2) / 2 * activity
         _normalise(maps, self.activity, settings.theta1, settings.theta2, settings.scoring == "learned")
         return maps
+
+    def _shade(self, image: np.ndarray) -> np.ndarray:
+        """How much brighter each cell is than its surroundings. Magnitudes cannot tell dark from bright."""
+        step = self.settings.transform.step_px
+        cells = cv2.blur(image, (3, 3))[::step, ::step].astype(np.float32)
+        return np.asarray(cells - cv2.blur(cells, (SHADE_CELLS, SHADE_CELLS)))
 
     def significant(self) -> list[np.ndarray]:
         """Per image, its significant features as points of the banana space, positions in pixels."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import Field, ValidationError
@@ -15,6 +15,7 @@ from engine.graphs.settings import GraphSettings
 from engine.wavelets.plant import Frozen
 
 MAX_VALUE = 1e4
+Description = TypeVar("Description", bound=Frozen)
 
 
 class Arrays(NamedTuple):
@@ -35,8 +36,9 @@ class Arrays(NamedTuple):
     strokes: np.ndarray
     """[stroke, 7]: what the published clustering kept, as points of the banana space, then their nodes."""
     members: np.ndarray
-    """[member, 6], the views that share a graph: angle and tilt (NaN if unknown), box width and height as
-    shares of the longer side, 1 for a mirror image, and the index of one example of it."""
+    """[member, 7], the views that share a graph: angle and tilt (NaN if unknown), box width and height as
+    shares of the longer side, 1 for a mirror image, the index of one example of it, and the longer side
+    in pixels of the photos."""
     appearances: np.ndarray
     """[member, feature within its graph]: the features' mean values in that view, from 0 to 255."""
 
@@ -70,7 +72,7 @@ class ObjectGraphs:
     @cached_property
     def wavelets(self) -> np.ndarray:
         """[graph, wavelet]: whether the graph reads it."""
-        used = np.zeros((len(self), self.settings.transform.plant.count), bool)
+        used = np.zeros((len(self), self.settings.channels), bool)
         graphs = np.repeat(np.arange(len(self)), np.diff(self.arrays.starts[:, FEATURES]))
         used[graphs, self.arrays.features[:, 1]] = True
         return used
@@ -102,6 +104,10 @@ class ObjectGraphs:
         """The index of an example that shows this member."""
         return int(self.arrays.members[member, 5])
 
+    def learned_side_px(self, member: int) -> float:
+        """The box's longer side in the photos that this member was learned from."""
+        return float(self.arrays.members[member, 6])
+
     def line_drawing(self, graph: int, nodes: np.ndarray | None = None) -> np.ndarray:
         """The paths of the graph's bananas (§2.4), as (strokes, points, 2) in the units of `nodes()`.
 
@@ -122,12 +128,7 @@ class ObjectGraphs:
     @classmethod
     def from_stored(cls, description: Any, arrays: Mapping[str, np.ndarray]) -> "ObjectGraphs":
         """The inverse of `to_stored`. Kernels check no index, so everything they rely on is checked here."""
-        try:
-            known = _Description.model_validate(description)
-        except ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"]))
-            raise InputError(f"The graphs' settings are damaged: {place}: {first['msg']}.") from error
+        known = validated(_Description, description)
         for name, dtype in _STORED._asdict().items():
             if name not in arrays or arrays[name].dtype != dtype or arrays[name].ndim != 2:
                 raise InputError(f"The graphs' {name} are missing or of the wrong type.")
@@ -148,7 +149,7 @@ class ObjectGraphs:
         nodes, features, strokes, members = a.starts[-1].tolist()
         kinds, widest = int(np.clip(a.weights.shape[1], 1, 4)), int(counts[:, FEATURES].max())
         shapes = (len(self), 2), (nodes, 2), (nodes, kinds), (features, 4), (features, kinds), (strokes, 7)
-        for name, shape in zip(Arrays._fields[1:], (*shapes, (members, 6), (members, widest)), strict=True):
+        for name, shape in zip(Arrays._fields[1:], (*shapes, (members, 7), (members, widest)), strict=True):
             table = getattr(a, name)
             may_be_nan = {"nodes": 2, "members": 2}.get(name, 0)
             limit = np.inf if name == "members" else MAX_VALUE
@@ -166,16 +167,30 @@ class ObjectGraphs:
         if (
             ((node < 0) | (node >= counts[owners, NODES])).any()
             or (np.diff(node + a.starts[owners, NODES]) < 0).any()
-            or ((wavelet < 0) | (wavelet >= settings.transform.plant.count)).any()
+            or ((wavelet < 0) | (wavelet >= settings.channels)).any()
             or ((place < reach) | (place >= cells - reach)).any()
         ):
             return "features"
         stroke_nodes = np.repeat(counts[:, NODES], counts[:, STROKES])
         if ((a.strokes[:, 6] < 0) | (a.strokes[:, 6] >= stroke_nodes) | (a.strokes[:, 2] <= 0)).any():
             return "strokes"
-        if (a.members[:, 2:4] <= 0).any() or (a.members[:, 2:4] > 1).any() or (a.members[:, 5] < 0).any():
+        if (
+            (a.members[:, [2, 3, 6]] <= 0).any()
+            or (a.members[:, 2:4] > 1).any()
+            or (a.members[:, 5] < 0).any()
+        ):
             return "members"
         return "levels" if (a.levels[:, 1] <= a.levels[:, 0]).any() else None
+
+
+def validated(kind: type[Description], description: Any) -> Description:
+    """JSON from a model file as a `kind`."""
+    try:
+        return kind.model_validate(description)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise InputError(f"The graphs' settings are damaged: {place}: {first['msg']}.") from error
 
 
 def _converted(arrays: Arrays, types: Arrays) -> Arrays:

@@ -9,7 +9,7 @@ from engine.graphs.patches import Geometry, Samples, grey_levels
 from engine.graphs.settings import LEARNED
 from engine.pixels import paste
 
-VIEW_DISTANCE = 0.3
+VIEW_DISTANCE = 0.15
 """Poses share a graph while no two of them differ by more: 1 minus the correlation of their features."""
 FAR_POSE_DISTANCE = 0.1
 """Added for opposite poses, so that neighbours join first."""

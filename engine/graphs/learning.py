@@ -95,16 +95,16 @@ class _Lesson:
         pooled = slice(settings.pooled_examples)
         strokes = self._strokes(self._significant(patches[pooled], area), nodes, moves[pooled])
         features = self._candidates(strokes, nodes, area)
-        values = self._values(patches, features, moves)
+        values, misplaced = self._values(patches, features, moves)
         if settings.scoring == "learned":
-            chosen, weights, biases, floor = self._learned_weights(features, values, len(nodes))
+            chosen, weights, biases, floor = self._learned_weights(features, values, misplaced, len(nodes))
             features, values = features[chosen], values[:, chosen]
         else:
             counts = np.bincount(features[:, 0])
             weights = 1 / (counts[features[:, :1]] * np.count_nonzero(counts))
             biases, empty = np.zeros((len(nodes), 1)), grey_levels(self.backdrops[:_CHUNK])
             floor = float(
-                self._values(empty, features, np.zeros((len(empty), len(nodes), 2))).mean(axis=0)
+                self._values(empty, features, np.zeros((len(empty), len(nodes), 2)))[0].mean(axis=0)
                 @ weights[:, 0]
             )
         level = max(values.mean(axis=0) @ weights.mean(axis=1) + biases.mean(axis=1).sum(), floor + 0.01)
@@ -148,7 +148,7 @@ class _Lesson:
         if self.settings.scoring == "learned":
             cells = np.argwhere(area[:: self.step, :: self.step])
             owners = _nearest_node(cells[:, None, ::-1] * self.step + 0.5 - self.middle, nodes)
-            wavelets = plant.gabor_indices()
+            wavelets = np.append(plant.gabor_indices(), plant.count)
             lattice = np.column_stack([owners, np.zeros(len(cells), int), cells]).repeat(
                 len(wavelets), axis=0
             )
@@ -161,25 +161,33 @@ class _Lesson:
         return features[((features[:, 2:] >= reach) & (features[:, 2:] < self.cells - reach)).all(axis=1)]
 
     def _values(self, patches: np.ndarray, features: np.ndarray, moves: np.ndarray) -> np.ndarray:
-        """[patch, feature], each read where its node lies in that patch."""
+        """[2, patch, feature]: each read where its node lies in that patch, and with the graph off centre."""
         wavelets, slots = np.unique(features[:, 1], return_inverse=True)
         reach = self.settings.reach
         offsets = np.rint(moves / self.step).clip(-reach, reach).astype(int) @ (1, self.cells)
         places = (slots * self.cells + features[:, 2]) * self.cells + features[:, 3]
-        values = np.empty((len(patches), len(features)), np.float32)
+        values = np.empty((2, len(patches), len(features)), np.float32)
+        angles = self.rng.uniform(0, 2 * np.pi, len(patches))
+        spans = np.ptp(features[:, 2:], axis=0) if len(features) else 0
+        strays = (
+            np.column_stack([np.sin(angles), np.cos(angles)])
+            * spans
+            * self.rng.uniform(0.25, 0.5, (len(patches), 1))
+        )
         for start in range(0, len(patches), _CHUNK):
             maps = Features(patches[start : start + _CHUNK], self.settings).normalised(wavelets)
             for index, one in enumerate(maps, start):
-                values[index] = one.take(places + offsets[index][features[:, 0]])
+                values[0, index] = one.take(places + offsets[index][features[:, 0]])
+                values[1, index] = np.roll(one, np.rint(strays[index]).astype(int), axis=(1, 2)).take(places)
         return values
 
     def _learned_weights(
-        self, features: np.ndarray, values: np.ndarray, nodes: int
+        self, features: np.ndarray, values: np.ndarray, misplaced: np.ndarray, nodes: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
         """The chosen features, by node; their weights; the nodes' biases; the background's similarity."""
         settings, statistics = self.settings, self.teacher.background.statistics(self.settings)
         chosen, shared, covariance = discriminant(
-            features[:, 1:].copy(), values, statistics, settings.features
+            features[:, 1:].copy(), values, misplaced, statistics, settings.features
         )
         order = np.argsort(features[chosen, 0], kind="stable")
         chosen, shared, covariance = chosen[order], shared[order], covariance[np.ix_(order, order)]
@@ -191,7 +199,12 @@ class _Lesson:
         if kinds > 1 and len(values) >= kinds * PATCHES_PER_ALTERNATIVE:
             for node in np.flatnonzero(np.bincount(owners) > 1):
                 own = slice(*np.searchsorted(owners, [node, node + 1]))
-                more_weights, more_biases = alternatives(values[:, chosen[own]], covariance[own, own], kinds)
+                more_weights, more_biases = alternatives(
+                    values[:, chosen[own]],
+                    covariance[own, own],
+                    statistics.mean[features[chosen[own], 1]],
+                    kinds,
+                )
                 weights[own] += more_weights
                 biases[node] += more_biases
         spread = background_spread(features[chosen, 1:].copy(), shared, statistics)
@@ -212,7 +225,10 @@ class _Lesson:
             first = self.teacher.firsts[kinds[k]]
             view = samples.examples[samples.example[first]].view or (np.nan, np.nan)
             shape = samples.shapes[drawn[shown[k]]].mean(axis=0)
-            members.append([*view, *shape / shape.max(), samples.mirrored[first], samples.example[first]])
+            side_px = samples.photo_sides_px[drawn[shown[k]]].mean()
+            members.append(
+                [*view, *shape / shape.max(), samples.mirrored[first], samples.example[first], side_px]
+            )
             own[poses[group] == kinds[k]] = index
         return np.array(members), np.rint(255 * appearances[order]), own
 

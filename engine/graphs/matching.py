@@ -1,7 +1,8 @@
 """Elastic graph matching on located candidates (paper §6).
 
 The graph is shifted, scaled and turned to its best total similarity. Then each node may move a little on
-its own, at a price, so that landmarks follow an object that is not the average one.
+its own, at a price, so that landmarks follow an object that is not the average one. Those moves do not
+count towards the similarity, since clutter gains more from them than the object does.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,9 @@ from numba import uint64
 from engine.errors import InputError
 from engine.graphs.features import Features
 from engine.graphs.graph import FEATURES, MEMBERS, NODES, Arrays, ObjectGraphs
+from engine.graphs.patches import grey_levels, outside_cells
 from engine.jit import kernel
+from engine.pixels import Atlas
 
 SCALE_STEP = 0.075
 ROLL_STEP_RAD = 0.11
@@ -84,8 +87,8 @@ def _node_similarities(maps: np.ndarray, slots: np.ndarray, a: Arrays, graph: in
 @kernel
 def _move_graph(
     local: np.ndarray, nodes: np.ndarray, step: int, places: np.ndarray, pose: np.ndarray
-) -> None:
-    """The best shift, scale and roll: `pose` gets x, y, scale - 1 and roll, `places` each node's cell."""
+) -> float:
+    """The best total over shift, scale and roll. `pose` gets x, y, scale - 1 and roll, `places` each node's cell."""
     reach = local.shape[1] // 2
     shifts = max(1, reach // 2)
     limit, best, side = reach - shifts, -np.inf, 2 * shifts + 1
@@ -115,12 +118,13 @@ def _move_graph(
                     )
                     for node in range(len(nodes)):
                         places[node, 0], places[node, 1] = trial[node, 0] + row, trial[node, 1] + column
+    return best
 
 
 @kernel
-def _move_nodes(local: np.ndarray, count: int, price: float, places: np.ndarray) -> float:
-    """Let each node go to the best cell nearby, paying `price` per squared cell. Returns the total."""
-    side, total = local.shape[1], 0.0
+def _move_nodes(local: np.ndarray, count: int, price: float, places: np.ndarray) -> None:
+    """Let each node go to the best cell nearby, paying `price` per squared cell."""
+    side = local.shape[1]
     freedom = max(1, side // 6)
     for node in range(count):
         row, column = places[node, 0], places[node, 1]
@@ -130,8 +134,6 @@ def _move_nodes(local: np.ndarray, count: int, price: float, places: np.ndarray)
                 value = local[node, y, x] - price * ((y - row) ** 2 + (x - column) ** 2)
                 if value > best:
                     best, places[node, 0], places[node, 1] = value, y, x
-        total += best
-    return total
 
 
 @kernel
@@ -215,10 +217,10 @@ def _match(
             nodes = a.nodes[a.starts[graph, NODES] : a.starts[graph + 1, NODES]]
             price = stiffness * (a.levels[graph, 1] - a.levels[graph, 0]) / len(nodes)
             _node_similarities(maps[patch], slots, a, graph, local)
-            _move_graph(local, nodes, step, places, pose)
-            results[patch, 6 + k] = similarity = _move_nodes(local, len(nodes), price, places)
+            results[patch, 6 + k] = similarity = _move_graph(local, nodes, step, places, pose)
             if k == 0 or similarity > best:
                 best, landmarks[patch] = similarity, np.nan
+                _move_nodes(local, len(nodes), price, places)
                 _place_landmarks(local, nodes, places, step, price, pose, landmarks[patch])
                 results[patch, 0] = graph
                 results[patch, 1] = _nearest_member(maps[patch], slots, a, graph, places, reach)
@@ -226,11 +228,16 @@ def _match(
                     results[patch, 2 + axis] = pose[axis]
 
 
-def match_patches(graphs: ObjectGraphs, patches: np.ndarray, shortlists: np.ndarray | None = None) -> Matches:
+def match_patches(
+    graphs: ObjectGraphs,
+    patches: np.ndarray,
+    shortlists: np.ndarray | None = None,
+    outside: np.ndarray | None = None,
+) -> Matches:
     """Match grey patches [patch, row, column], from 0 to 255, that were cut as `graphs.geometry` says.
 
     `shortlists` [patch, any] names the graphs to try on each; by default, all. Only the bananas that those
-    graphs read are computed.
+    graphs read are computed. `outside` marks the cells beyond the image.
     """
     a, settings, count = graphs.arrays, graphs.settings, len(patches)
     if shortlists is None:
@@ -249,7 +256,8 @@ def match_patches(graphs: ObjectGraphs, patches: np.ndarray, shortlists: np.ndar
     for start in range(0, count, _CHUNK):
         part = slice(start, start + _CHUNK)
         used = graphs.wavelets[shortlists[part]].any(axis=(0, 1))
-        maps = Features(patches[part], settings).normalised(used.nonzero()[0])
+        features = Features(patches[part], settings, None if outside is None else outside[part])
+        maps = features.normalised(used.nonzero()[0])
         reach, step = settings.reach, settings.transform.step_px
         _match(
             maps,
@@ -267,3 +275,22 @@ def match_patches(graphs: ObjectGraphs, patches: np.ndarray, shortlists: np.ndar
     fit = (similarity - floor) / (level - floor)
     shift, scale, roll_deg = results[:, 2:4], 1 + results[:, 4], np.degrees(results[:, 5])
     return Matches(graph, member, similarity, fit, shift, scale, roll_deg, landmarks, results[:, 6:])
+
+
+def match_at(
+    graphs: ObjectGraphs, atlas: Atlas, poses: np.ndarray, shortlists: np.ndarray | None = None
+) -> tuple[Matches, np.ndarray, np.ndarray]:
+    """Match at poses (centre x, centre y, longer side, roll in degrees) in the atlas's first image.
+
+    Returns the matches, the poses that they found, and their landmarks in the image.
+    """
+    side_px, matrices = graphs.geometry.patch_px, graphs.geometry.matrices(poses)
+    patches = grey_levels(atlas.cut(np.zeros(len(poses), np.int64), matrices, (side_px, side_px)))
+    outside = outside_cells(matrices, atlas.sizes[0], side_px, side_px, graphs.settings.transform.step_px)
+    matches = match_patches(graphs, patches, shortlists, outside)
+    linear, moved = matrices[:, :, :2].transpose(0, 2, 1), poses[:, :4].astype(float)
+    landmarks = poses[:, None, :2] + matches.landmarks @ linear
+    moved[:, :2] += (matches.shift[:, None] @ linear)[:, 0]
+    moved[:, 2] *= matches.scale
+    moved[:, 3] += matches.roll_deg
+    return matches, moved, landmarks

@@ -9,6 +9,7 @@ from engine.examples import Example, ObjectExamples
 from engine.graphs.settings import GraphSettings
 from engine.graphs.symmetry import mirror_partners
 from engine.grid import landmark_grid
+from engine.jit import kernel
 from engine.lighting import photograph, random_colours, random_shading, relight
 from engine.pixels import Atlas, octaves_for, paste, placing, turning, unpacked
 
@@ -21,8 +22,26 @@ LIGHT_STRENGTH = 0.8
 
 def grey_levels(patches: np.ndarray) -> np.ndarray:
     """Packed patches [patch, row, column] as uint8 luminance."""
+    if not len(patches):
+        return patches.astype(np.uint8)
     tall = unpacked(patches).reshape(-1, patches.shape[2], 4)
     return np.asarray(cv2.cvtColor(tall, cv2.COLOR_BGRA2GRAY)).reshape(patches.shape)
+
+
+@kernel
+def outside_cells(
+    matrices: np.ndarray, size: np.ndarray, height: int, width: int, step_px: int
+) -> np.ndarray:
+    """[patch, row, column]: the cells of patches, cut with `matrices`, that lie beyond an image of `size`."""
+    outside = np.empty((len(matrices), -(-height // step_px), -(-width // step_px)), np.bool_)
+    for patch in range(len(matrices)):
+        (a, b, c), (d, e, f) = matrices[patch, 0], matrices[patch, 1]
+        for row in range(outside.shape[1]):
+            for column in range(outside.shape[2]):
+                x, y = column * step_px + 0.5, row * step_px + 0.5
+                u, v = a * x + b * y + c, d * x + e * y + f
+                outside[patch, row, column] = (u < 0) | (v < 0) | (u > size[0]) | (v > size[1])
+    return outside
 
 
 @dataclass(frozen=True)
@@ -34,14 +53,17 @@ class Geometry:
     box_px: float
     """The box's longer side."""
 
+    def matrices(self, poses: np.ndarray, flipped: np.ndarray | bool = False) -> np.ndarray:
+        """From patch to image, for poses (centre x, centre y, longer side, roll in degrees)."""
+        linear = turning(poses[:, 3]) * (poses[:, 2] / self.box_px)[:, None, None]
+        linear[:, :, 0] *= np.where(np.reshape(flipped, (-1, 1)), -1, 1)
+        return placing(linear, np.full(2, self.patch_px / 2), poses[:, :2])
+
     def cut(
         self, atlas: Atlas, images: np.ndarray, poses: np.ndarray, flipped: np.ndarray | bool = False
     ) -> np.ndarray:
-        """Packed patches for poses (centre x, centre y, longer side, roll in degrees) in the atlas's images."""
-        linear = turning(poses[:, 3]) * (poses[:, 2] / self.box_px)[:, None, None]
-        linear[:, :, 0] *= np.where(np.reshape(flipped, (-1, 1)), -1, 1)
-        middle = np.full(2, self.patch_px / 2)
-        return atlas.cut(images, placing(linear, middle, poses[:, :2]), (self.patch_px, self.patch_px))
+        """Packed patches at these poses in the atlas's images."""
+        return atlas.cut(images, self.matrices(poses, flipped), (self.patch_px, self.patch_px))
 
 
 def _cut_out(example: Example, reach: float, longest_px: float) -> tuple[np.ndarray, np.ndarray]:
@@ -83,6 +105,7 @@ class Samples:
         boxes = np.array([example.box for example in examples], float)
         sides = boxes[:, 2:].max(axis=1)
         self.shapes = (boxes[:, 2:] / sides[:, None])[self.example]
+        self.photo_sides_px = (sides / [example.zoom for example in examples])[self.example]
         self.masked = np.array([example.mask is not None for example in examples])[self.example]
         count = max((len(e.landmarks) for e in examples if e.landmarks is not None), default=0)
         marks = np.full((len(examples), count, 2), np.nan)

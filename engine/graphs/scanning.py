@@ -9,7 +9,7 @@ import numpy as np
 from engine.graphs.features import Features
 from engine.graphs.graph import FEATURES, NODES, ObjectGraphs
 from engine.graphs.matching import add_features
-from engine.graphs.patches import grey_levels
+from engine.graphs.patches import grey_levels, outside_cells
 from engine.jit import parallel_map
 from engine.pixels import Atlas, placing, turning
 
@@ -17,14 +17,16 @@ SIZES_PER_OCTAVE = 5
 ROLL_STEP_DEG = 25.0
 TILE_CELLS = 160
 """Positions per side of a tile, which bounds the memory whatever the image's size."""
-PEAKS_PER_TILE = 48
+PEAKS_PER_TILE = 96
 
 
-def rigid_similarities(graphs: ObjectGraphs, image: np.ndarray) -> np.ndarray:
+def rigid_similarities(
+    graphs: ObjectGraphs, image: np.ndarray, outside: np.ndarray | None = None
+) -> np.ndarray:
     """[graph, row, column]: the similarity, with no node moved, of the patch whose first cell is there."""
     a, settings = graphs.arrays, graphs.settings
     used = graphs.wavelets.any(axis=0)
-    maps = Features(image[None], settings).normalised(used.nonzero()[0])[0]
+    maps = Features(image[None], settings, outside).normalised(used.nonzero()[0])[0]
     cells, pitch, slots = (
         graphs.geometry.patch_px // settings.transform.step_px,
         maps.shape[2],
@@ -84,7 +86,7 @@ def scan(graphs: ObjectGraphs, atlas: Atlas, min_size: float, max_size: float, r
         matrix = placing(linear, np.full(2, geometry.patch_px / 2), linear @ first)
         width, height = (count - 1) * step_px + geometry.patch_px
         tile = grey_levels(atlas.cut(np.zeros(1), matrix[None], (width, height)))[0]
-        totals = rigid_similarities(graphs, tile)
+        totals = rigid_similarities(graphs, tile, outside_cells(matrix[None], size, height, width, step_px))
         best = totals.max(axis=0)
         rows, columns = np.nonzero(best == cv2.dilate(best, np.ones((5, 5), np.uint8)))
         centres = (first + np.column_stack([columns, rows]) * step_px) @ linear.T

@@ -70,6 +70,11 @@ class GraphSettings(Frozen):
         """How many cells a node may end up from its place: shift, scale and its own move together."""
         return max(3, round(self.object_px / 8 / self.transform.step_px))
 
+    @property
+    def channels(self) -> int:
+        """What a feature can read: the plant's wavelets, and with learned scoring, after them, the shade."""
+        return self.transform.plant.count + (self.scoring == "learned")
+
     def changed(self, **changes: object) -> "GraphSettings":
         """A validated copy."""
         return GraphSettings(**{**dict(self), **changes})
@@ -80,7 +85,7 @@ PLAIN = GraphSettings()
 
 LEARNED = GraphSettings(
     transform=Transform(
-        plant=Plant(wavelength_px=5.5, levels=1, curvatures=3, sizes=2, sigma_x=1.6, sigma_y=3.2, c_max=0.5),
+        plant=Plant(wavelength_px=6.5, levels=1, curvatures=3, sizes=2, sigma_x=1.35, sigma_y=2.7, c_max=0.7),
         step_px=2,
     ),
     metric=Metric(e_x=3, e_y=3),
@@ -88,8 +93,15 @@ LEARNED = GraphSettings(
     activity_radius_px=6,
     pooled_examples=16,
     p2=0.6,
-    theta1=0.0,
-    theta2=3.0,
+    theta1=0.5,
+    theta2=1.9,
     scoring="learned",
 )
 """The default: a small plant on every second pixel, and graded values for the weights to work with."""
+
+PLAIN_SIZES = (PLAIN.changed(max_graphs=24),)
+LEARNED_SIZES = tuple(
+    LEARNED.changed(object_px=object_px, features=features, patches=600, max_graphs=36)
+    for object_px, features in ((28, 96), (44, 160), (64, 192))
+)
+"""For graphs that search on their own: the smallest scans the image, then all judge each candidate."""
