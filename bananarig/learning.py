@@ -17,6 +17,7 @@ from engine.backgrounds import MAX_PHOTOS, evenly
 from engine.errors import InputError
 from engine.examples import ObjectExamples
 from engine.graphs import detector as graphs_alone
+from engine.graphs.settings import LEARNED_SIZES, PLAIN_SIZES
 from engine.jit import parallel_map
 from engine.model_file import MAX_OBJECTS
 from engine.search import AnyDetector
@@ -53,7 +54,7 @@ def learn_objects(
             others = [other for other in subjects if other is not subject]
             detector = learning.learn_detector(subject, roll_deg, mirror, negatives, others, seed)
         else:
-            sizes = graphs_alone.LEARNED_SIZES if method == "graph" else graphs_alone.PLAIN_SIZES
+            sizes = LEARNED_SIZES if method == "graph" else PLAIN_SIZES
             detector = graphs_alone.learn_detector(subject, sizes, roll_deg, mirror, negatives, seed)
         return detector
 

@@ -11,10 +11,8 @@ from engine.detection import Detection
 from engine.finder.cascade import Cascade
 from engine.finder.judge import Judge, Opinion, softmax
 from engine.finder.pyramid import candidates
-from engine.graphs.detector import _moved
 from engine.graphs.graph import MEMBERS, ObjectGraphs
-from engine.graphs.matching import match_patches
-from engine.graphs.patches import grey_levels
+from engine.graphs.matching import match_at
 from engine.jit import parallel_map, usable_cores
 from engine.pixels import Atlas, is_grey, octaves_for
 from engine.refining.shapes import Shapes
@@ -63,9 +61,7 @@ class Detector:
         shortlists = np.argsort(-np.add.reduceat(chances, self._first_members, axis=1), axis=1)[
             :, :_SHORTLIST
         ]
-        patches = grey_levels(self.graphs.geometry.cut(atlas, np.zeros(len(poses)), poses))
-        matches = match_patches(self.graphs, patches, shortlists)
-        moved, landmarks = _moved(poses, matches, self.graphs.geometry.box_px)
+        matches, moved, landmarks = match_at(self.graphs, atlas, poses, shortlists)
         sides_px = boxes[place, 2:].max(axis=1)
         beyond_range = np.log(
             np.maximum(np.maximum(size_range[0] / sides_px, sides_px / size_range[1]) / 1.1, 1)
@@ -88,7 +84,7 @@ class Detector:
                 if support >= _LEAST_SUPPORT and _is_near(fitted, pose):
                     pose, box = fitted, self.shapes.box(member, fitted) if support > E("BS", 0.7) else box
             x, y, side_px, roll = pose.tolist()
-            graph, scale = int(matches.graph[n]), side_px / float(self.shapes.sides_px[member])
+            graph, scale = int(matches.graph[n]), side_px / self.graphs.learned_side_px(member)
             nodes = landmarks[n, : len(self.graphs.nodes(graph))]
             found = Detection(
                 self.name,

@@ -53,7 +53,6 @@ def to_stored(detector: Detector) -> tuple[dict[str, Any], dict[str, np.ndarray]
         "judge/gains": judge.gains,
         **{f"judge/weights{i}": layer.weights.astype(np.float16) for i, layer in enumerate(judge.layers)},
         **{f"judge/bias{i}": layer.bias for i, layer in enumerate(judge.layers)},
-        "shapes/sides_px": shapes.sides_px,
         "shapes/outlines": shapes.outlines.astype(np.float16),
         "shapes/edges": shapes.edges.astype(np.float16),
         "shapes/edge_counts": shapes.edge_counts,
@@ -109,10 +108,9 @@ def from_stored(name: str, description: Any, arrays: Mapping[str, np.ndarray]) -
     judge = Judge(layers, means, gains, Frame((PATCH_PX, PATCH_PX), known.zoom), known.max_roll_deg)
 
     shapes = Shapes(
-        take("shapes/sides_px", "f4", views, limit=1e6),
         take("shapes/outlines", "f2", views, None, 2),
         take("shapes/edges", "f2", views, None, 7),
         take("shapes/edge_counts", "i4", views),
     )
-    require((shapes.sides_px > 0).all() and shapes.outlines.size, "the shapes")
+    require(shapes.outlines.size, "the shapes")
     return Detector(name, cascade, judge, graphs, shapes, known.colourless)

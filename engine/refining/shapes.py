@@ -19,8 +19,6 @@ _MOST_EDGES_PER_VIEW, _MOST_EDGES = 400, 12000
 class Shapes:
     """By the graphs' member index. Points count from the box's centre, in units of its longer side."""
 
-    sides_px: np.ndarray
-    """The longer side in the photo that was learned from."""
     outlines: np.ndarray
     """[view, point, 2]."""
     edges: np.ndarray
@@ -29,7 +27,7 @@ class Shapes:
     """0 for a view known only by its box, in which the object's edges cannot be told from the background's."""
 
     def __len__(self) -> int:
-        return len(self.sides_px)
+        return len(self.outlines)
 
     def refine(self, atlas: Atlas, member: int, pose: np.ndarray) -> tuple[np.ndarray, float]:
         """A better pose (centre x, y, longer side, roll in degrees), and the share of edges that support it."""
@@ -87,7 +85,7 @@ def _shape(example: Example, count: int) -> tuple[np.ndarray, np.ndarray]:
 def learn_shapes(examples: Sequence[Example], graphs: ObjectGraphs) -> Shapes:
     views = len(graphs.arrays.members)
     most = min(_MOST_EDGES_PER_VIEW, max(_MOST_EDGES // views, 8))
-    sides_px, counts = np.empty(views, np.float32), np.empty(views, np.int32)
+    counts = np.empty(views, np.int32)
     outlines, edges = np.empty((views, OUTLINE_POINTS, 2), np.float16), np.zeros((views, most, 7), np.float16)
     for member in range(views):
         example = examples[graphs.example(member)]
@@ -97,5 +95,5 @@ def learn_shapes(examples: Sequence[Example], graphs: ObjectGraphs) -> Shapes:
             outline * (flip, 1),
             points * (flip, 1, flip, 1, 1, 1, 1),
         )
-        sides_px[member], counts[member] = max(example.box[2:]) / example.zoom, len(points)
-    return Shapes(sides_px, outlines.astype(np.float32), edges[:, : counts.max()].astype(np.float32), counts)
+        counts[member] = len(points)
+    return Shapes(outlines.astype(np.float32), edges[:, : counts.max()].astype(np.float32), counts)
