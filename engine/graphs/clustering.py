@@ -1,5 +1,7 @@
 """From the significant features of many examples to the few that matter at a landmark (paper §5)."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from engine.graphs.settings import GraphSettings
@@ -26,11 +28,12 @@ def nearest(points: np.ndarray, centres: np.ndarray, weights: np.ndarray) -> np.
 
 def quantise(pool: np.ndarray, count: int, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The LBG algorithm: a codebook of `count` vectors, started from random members of the pool."""
-    codebook, owners = pool[rng.permutation(len(pool))[:count]], np.full(len(pool), -1)
+    codebook, before = pool[rng.permutation(len(pool))[:count]], b""
     for _ in range(LBG_ROUNDS):
-        owners, before = nearest(pool, codebook, weights), owners
-        if (owners == before).all():
+        owners = nearest(pool, codebook, weights)
+        if owners.tobytes() == before:
             break
+        before = owners.tobytes()
         move_to_centres(pool, owners, codebook, weights)
     return codebook
 
@@ -109,7 +112,7 @@ def learn_metric(features: list[np.ndarray], metric: Metric) -> Metric:
     kept, so r1 and r2 keep their meaning. Coordinates that hardly count in `metric` are left alone.
     """
     units = metric.units()
-    pairs = [(a, b) for a, b in zip(features, features[1:], strict=False) if len(a) and len(b)]
+    pairs = [(a, b) for a, b in pairwise(features) if len(a) and len(b)]
     if not pairs:
         return metric
     steps = np.concatenate([_steps(a, b[nearest(a, b, units**-2)], units**-2) for a, b in pairs]) / units

@@ -1,29 +1,88 @@
 """What graphs read from an image: significant features (paper §4) and normalised responses (§6)."""
 
-import cv2
 import numpy as np
-from numba import uint64
+from numba import float32, uint64
 
 from engine.graphs.settings import GraphSettings
 from engine.jit import kernel
 from engine.wavelets.responses import Responses
 from engine.wavelets.space import neighbours
 
-SHADE_CELLS = 5
-"""The side of the surroundings that a cell's shade is compared with."""
+SHADE_RADIUS_CELLS = 2
+"""A cell's shade compares it with the square of this radius around it."""
+_NO_FEATURE = 1e9
+"""An activity that no response reaches."""
+
+
+@kernel
+def _box_mean(plane: np.ndarray, radius: int, out: np.ndarray) -> None:
+    """The mean over the square around each value; the border is repeated."""
+    rows, columns = plane.shape
+    sums, share = np.zeros(columns + 2 * radius, np.float32), float32(1 / (2 * radius + 1) ** 2)
+    first, width = uint64(radius), uint64(columns)
+    for row in range(-2 * radius, rows):
+        entering, leaving = min(max(row + radius, 0), rows - 1), max(row - radius - 1, 0)
+        full = float32(row > 0)
+        for i in range(width):
+            sums[first + i] += plane[entering, i] - full * plane[leaving, i]
+        if row >= 0:
+            for i in range(radius):
+                sums[i], sums[radius + columns + i] = sums[radius], sums[radius + columns - 1]
+            total = float32(0)
+            for i in range(first + first):
+                total += sums[i]
+            for i in range(width):
+                out[row, i] = (total + sums[first + first + i]) * share
+                total += sums[first + first + i] - sums[i]
+
+
+@kernel
+def _activity(straight: np.ndarray, radius: int, noise: float) -> np.ndarray:
+    """E(x) from the Gabor magnitudes [image, wavelet, row, column]."""
+    count, wavelets, rows, columns = straight.shape
+    flat, share = straight.reshape(count, wavelets, -1), float32(1 / wavelets)
+    out, mean = np.empty((count, rows, columns), np.float32), np.empty(rows * columns, np.float32)
+    for image in range(count):
+        mean[:] = noise
+        for wavelet in range(wavelets):
+            for i in range(len(mean)):
+                mean[i] += share * flat[image, wavelet, i]
+        _box_mean(mean.reshape(rows, columns), radius, out[image])
+    return out
+
+
+@kernel
+def _shade(images: np.ndarray, step: int, activity: np.ndarray, middle: float, maps: np.ndarray) -> None:
+    """Into the last map: how much brighter a cell is than its surroundings, plus `middle` times E(x)."""
+    (height, width), (rows, columns), last = images.shape[1:], maps.shape[2:], maps.shape[1] - 1
+    cells, around = np.empty((rows, columns), np.float32), np.empty((rows, columns), np.float32)
+    line, one, two = np.empty(width + 2, np.float32), uint64(1), uint64(2)
+    for n in range(len(images)):
+        for row in range(rows):
+            above, y, below = max(row * step - 1, 0), row * step, min(row * step + 1, height - 1)
+            for x in range(uint64(width)):
+                line[x + one] = images[n, above, x] + images[n, y, x] + images[n, below, x]
+            line[0], line[width + 1] = line[1], line[width]
+            for column in range(uint64(columns)):
+                x = column * uint64(step)
+                cells[row, column] = (line[x] + line[x + one] + line[x + two]) * float32(1 / 9)
+        _box_mean(cells, SHADE_RADIUS_CELLS, around)
+        for row in range(rows):
+            for i in range(columns):
+                maps[n, last, row, i] = cells[row, i] - around[row, i] + float32(middle) * activity[n, row, i]
 
 
 @kernel
 def _normalise(maps: np.ndarray, activity: np.ndarray, theta1: float, theta2: float, smooth: bool) -> None:
     """The paper's ramp N, in place, on maps[image, wavelet, row, column]; then a 3 × 3 binomial filter."""
     pitch, count = uint64(maps.shape[3]), uint64(maps.shape[2] * maps.shape[3])
-    flat, levels = maps.reshape(len(maps), maps.shape[1], -1), activity.reshape(len(maps), -1)
-    gain, offset = np.empty(count, np.float32), np.float32(theta1 / (theta2 - theta1))
+    flat, levels = maps.reshape(len(maps), maps.shape[1], int(count)), activity.reshape(len(maps), -1)
+    gain, offset = np.empty(count, np.float32), float32(theta1 / (theta2 - theta1))
     ramp, across = np.zeros(count + uint64(2), np.float32), np.zeros(count + uint64(2) * pitch, np.float32)
-    zero, one, two, sixteenth = np.float32(0), np.float32(1), np.float32(2), np.float32(1 / 16)
+    zero, one, two, sixteenth = float32(0), float32(1), float32(2), float32(1 / 16)
     for image in range(len(maps)):
         for i in range(count):
-            gain[i] = one / (levels[image, i] * np.float32(theta2 - theta1))
+            gain[i] = one / (levels[image, i] * float32(theta2 - theta1))
         for slot in range(maps.shape[1]):
             for i in range(count):
                 ramp[i + uint64(1)] = min(max(flat[image, slot, i] * gain[i] - offset, zero), one)
@@ -35,32 +94,38 @@ def _normalise(maps: np.ndarray, activity: np.ndarray, theta1: float, theta2: fl
             for i in range(count):
                 across[pitch + i] = ramp[i] + two * ramp[i + uint64(1)] + ramp[i + uint64(2)]
             for i in range(count):
-                flat[image, slot, i] = sixteenth * (
-                    across[i] + two * across[pitch + i] + across[pitch + pitch + i]
-                )
+                total = across[i] + two * across[pitch + i] + across[pitch + pitch + i]
+                flat[image, slot, i] = sixteenth * total
 
 
 @kernel
 def _local_maxima(maps: np.ndarray, thresholds: np.ndarray, near: np.ndarray) -> np.ndarray:
-    """(wavelet, row, column) of every response above its threshold that no neighbour beats."""
+    """(wavelet, row, column) of every response above its threshold that no neighbour beats.
+
+    Of equal neighbours, as along a drawn line, the first counts.
+    """
     wavelets, rows, columns = maps.shape
-    found, count = np.empty((maps.size // 4 + 1, 3), np.int32), 0
+    flat, pitch, one = maps.reshape(wavelets, -1), uint64(columns), uint64(1)
+    highest, across = np.zeros_like(flat), np.zeros(rows * columns, np.float32)
+    for wavelet in range(wavelets):  # the maximum over 3 × 3 cells
+        for i in range(uint64(max(0, rows * columns - 2))):
+            across[i + one] = max(flat[wavelet, i], flat[wavelet, i + one], flat[wavelet, i + one + one])
+        for i in range(uint64(max(0, (rows - 2) * columns))):
+            highest[wavelet, i + pitch] = max(across[i], across[i + pitch], across[i + pitch + pitch])
+    found, count = np.empty((maps.size // 2 + 1, 3), np.int32), 0
     for wavelet in range(wavelets):
         for row in range(1, rows - 1):
             for column in range(1, columns - 1):
-                value = maps[wavelet, row, column]
-                best = value > thresholds[row, column]
-                slot = 0
+                at = uint64(row * columns + column)
+                value = flat[wavelet, at]
+                if value < highest[wavelet, at] or value <= thresholds[row, column]:
+                    continue
+                above = at - pitch
+                earlier = max(flat[wavelet, above - one], flat[wavelet, above], flat[wavelet, above + one])
+                best, slot = value > max(earlier, flat[wavelet, at - one]), 1
                 while best and slot < near.shape[1] and near[wavelet, slot] >= 0:
-                    other = near[wavelet, slot]
-                    for y in range(row - 1, row + 2):
-                        for x in range(column - 1, column + 2):
-                            rival = maps[other, y, x]
-                            # Of equal neighbours, as along a drawn line, the first counts.
-                            earlier = (other * rows + y) * columns + x < (
-                                wavelet * rows + row
-                            ) * columns + column
-                            best &= (rival < value) | ((rival == value) & (not earlier))
+                    rival = highest[near[wavelet, slot], at]
+                    best = rival < value or (rival == value and near[wavelet, slot] >= wavelet)
                     slot += 1
                 if best:
                     found[count, 0], found[count, 1], found[count, 2] = wavelet, row, column
@@ -71,53 +136,41 @@ def _local_maxima(maps: np.ndarray, thresholds: np.ndarray, near: np.ndarray) ->
 class Features:
     """The features of a stack of equally large grey images, with values from 0 to 255.
 
-    `outside` [image, row, column] marks the cells beyond the photo's border, where no feature is present.
+    `outside` [image, row, column] marks the cells beyond the photo's border, where no wavelet is present.
     """
 
     def __init__(
         self, images: np.ndarray, settings: GraphSettings, outside: np.ndarray | None = None
     ) -> None:
-        self.settings, self._images = settings, images
-        self.responses = Responses(images, settings.transform)
-        straight = self.responses.magnitudes(settings.transform.plant.gabor_indices())
-        side = 2 * (settings.activity_radius_px // settings.transform.step_px) + 1
-        self.activity = np.add.reduce(straight, axis=1)
+        self.settings, self._images = settings, np.ascontiguousarray(images, np.float32)
+        self.responses = Responses(self._images, settings.transform)
+        radius = settings.activity_radius_px // settings.transform.step_px
+        self.activity = _activity(self.responses.gabor_magnitudes(), radius, settings.noise)
         """E(x), per image."""
-        for plane in self.activity:
-            cv2.blur(plane, (side, side), dst=plane, borderType=cv2.BORDER_REFLECT)
-        self.activity *= 1 / straight.shape[1]
-        self.activity += settings.noise
         if outside is not None:
-            self.activity[outside] = 1e9
+            np.putmask(self.activity, outside, _NO_FEATURE)
 
     def normalised(self, wavelets: np.ndarray) -> np.ndarray:
         """[image, wavelet, row, column]: 0 below θ1·E(x), 1 above θ2·E(x). Learned scoring smooths them.
 
-        `wavelets` must ascend. The index after the plant's last gives the shade.
+        `wavelets` must ascend. The index after the plant's last gives the shade, 0.5 where the image is
+        even: magnitudes alone cannot tell a dark eye from a bright spot.
         """
         settings, count = self.settings, self.settings.transform.plant.count
         maps = self.responses.magnitudes(wavelets % count)
         if len(wavelets) and wavelets[-1] == count:
-            for image, activity, out in zip(self._images, self.activity, maps[:, -1], strict=True):
-                out[:] = self._shade(image) + (settings.theta1 + settings.theta2) / 2 * activity
+            middle = (settings.theta1 + settings.theta2) / 2
+            _shade(self._images, settings.transform.step_px, self.activity, middle, maps)
         _normalise(maps, self.activity, settings.theta1, settings.theta2, settings.scoring == "learned")
         return maps
-
-    def _shade(self, image: np.ndarray) -> np.ndarray:
-        """How much brighter each cell is than its surroundings. Magnitudes cannot tell dark from bright."""
-        step = self.settings.transform.step_px
-        cells = cv2.blur(image, (3, 3))[::step, ::step].astype(np.float32)
-        return np.asarray(cells - cv2.blur(cells, (SHADE_CELLS, SHADE_CELLS)))
 
     def significant(self) -> list[np.ndarray]:
         """Per image, its significant features as points of the banana space, positions in pixels."""
         settings, plant = self.settings, self.settings.transform.plant
         parameters, found = plant.parameters(), []
         for maps, local in zip(self.responses.magnitudes(), self.activity, strict=True):
-            thresholds = (
-                settings.distinctness / 2 * (settings.tau * local.mean() + (1 - settings.tau) * local)
-            )
-            peaks = _local_maxima(maps, thresholds, neighbours(plant))
+            average = (settings.tau * local.mean() + (1 - settings.tau) * local) / 2
+            peaks = _local_maxima(maps, settings.distinctness * average, neighbours(plant))
             positions = peaks[:, :0:-1] * settings.transform.step_px + 0.5
-            found.append(np.column_stack([positions, parameters[peaks[:, 0]]]))
+            found.append(np.hstack([positions, parameters[peaks[:, 0]]]))
         return found

@@ -44,39 +44,28 @@ class Matches(NamedTuple):
 
 
 @kernel
-def add_features(
-    maps: np.ndarray,
-    slots: np.ndarray,
-    features: np.ndarray,
-    weights: np.ndarray,
-    margin: int,
-    out: np.ndarray,
-) -> None:
-    """out[row · pitch + column] += the features' weighted values, moved by (row, column) - margin cells."""
-    flat, pitch = maps.reshape(len(maps), -1), maps.shape[2]
-    for f in range(len(features)):
-        slot, weight = slots[features[f, 1]], weights[f]
-        at = uint64((features[f, 2] - margin) * pitch + features[f, 3] - margin)
-        for i in range(uint64(len(out))):
-            out[i] += weight * flat[slot, at + i]
-
-
-@kernel
 def _node_similarities(maps: np.ndarray, slots: np.ndarray, a: Arrays, graph: int, out: np.ndarray) -> None:
     """Equation 13 for out[node, row, column] around each node's place, taking its best alternative."""
-    side, pitch = out.shape[1], maps.shape[2]
+    side, pitch, flat = out.shape[1], maps.shape[2], maps.reshape(len(maps), maps.shape[1] * maps.shape[2])
+    features, weights, biases = a.features, a.weights, a.biases
+    # The window is summed as one run across its rows: several times the work, but it vectorises.
     sums = np.empty((side - 1) * pitch + side, np.float32)
     first_node, first, end = a.starts[graph, NODES], a.starts[graph, FEATURES], a.starts[graph + 1, FEATURES]
     for node in range(a.starts[graph + 1, NODES] - first_node):
         last = first
-        while last < end and a.features[last, 0] == node:
+        while last < end and features[last, 0] == node:
             last += 1
-        for kind in range(a.weights.shape[1]):
-            if kind and a.biases[first_node + node, kind] == a.biases[first_node + node, 0]:
+        for kind in range(weights.shape[1]):
+            bias = biases[first_node + node, kind]
+            if kind and bias == biases[first_node + node, 0]:
                 continue  # this node has no further alternative
             for i in range(len(sums)):
-                sums[i] = a.biases[first_node + node, kind]
-            add_features(maps, slots, a.features[first:last], a.weights[first:last, kind], side // 2, sums)
+                sums[i] = bias
+            for f in range(first, last):
+                slot, weight = uint64(slots[features[f, 1]]), weights[f, kind]
+                at = uint64((features[f, 2] - side // 2) * pitch + features[f, 3] - side // 2)
+                for i in range(uint64(len(sums))):
+                    sums[i] += weight * flat[slot, at + i]
             for row in range(side):
                 for column in range(side):
                     value = sums[uint64(row * pitch + column)]
@@ -88,36 +77,35 @@ def _node_similarities(maps: np.ndarray, slots: np.ndarray, a: Arrays, graph: in
 def _move_graph(
     local: np.ndarray, nodes: np.ndarray, step: int, places: np.ndarray, pose: np.ndarray
 ) -> float:
-    """The best total over shift, scale and roll. `pose` gets x, y, scale - 1 and roll, `places` each node's cell."""
-    reach = local.shape[1] // 2
-    shifts = max(1, reach // 2)
-    limit, best, side = reach - shifts, -np.inf, 2 * shifts + 1
-    totals, trial = np.empty((side, side), np.float32), np.empty_like(places)
+    """The best total over shift, scale and roll, of which none wins a tie.
+
+    `pose` gets x, y, scale - 1 and roll; `places` gets each node's cell in its window.
+    """
+    side, flat = local.shape[1], local.reshape(-1)
+    shifts = max(1, side // 4)
+    limit, span, best = side // 2 - shifts, 2 * shifts + 1, -np.inf
+    corners = np.empty(len(nodes), np.uint64)
     for grow in (0.0, -SCALE_STEP, SCALE_STEP):
         for turn in (0.0, -ROLL_STEP_RAD, ROLL_STEP_RAD):
-            totals[:] = 0
             for node in range(len(nodes)):
                 x, y = nodes[node, 0] / step, nodes[node, 1] / step
                 if np.isnan(x + y):
                     x = y = 0.0
-                top = limit + int(min(max(np.rint(grow * y - turn * x), -limit), limit))
-                left = limit + int(min(max(np.rint(grow * x + turn * y), -limit), limit))
-                trial[node, 0], trial[node, 1] = top, left
-                for row in range(side):
-                    for column in range(side):
-                        totals[row, column] += local[node, uint64(top + row), uint64(left + column)]
-            for k in range(side * side):
-                row, column = divmod((k + side * side // 2) % (side * side), side)  # no shift wins a tie
-                if totals[row, column] > best or best == -np.inf:
-                    best = totals[row, column]
-                    pose[0], pose[1], pose[2], pose[3] = (
-                        (column - shifts) * step,
-                        (row - shifts) * step,
-                        grow,
-                        turn,
-                    )
+                top = int(min(max(grow * y - turn * x, -limit), limit) + limit + 0.5)
+                left = int(min(max(grow * x + turn * y, -limit), limit) + limit + 0.5)
+                corners[node] = (node * side + top) * side + left
+            for row in range(span):
+                for column in range(span):
+                    total, shift = np.float32(0), uint64(row * side + column)
                     for node in range(len(nodes)):
-                        places[node, 0], places[node, 1] = trial[node, 0] + row, trial[node, 1] + column
+                        total += flat[corners[node] + shift]
+                    if total > best or (total == best and row == column == shifts and grow == turn == 0):
+                        best, pose[2], pose[3] = total, grow, turn
+                        pose[0], pose[1] = (column - shifts) * step, (row - shifts) * step
+                        for node in range(len(nodes)):
+                            places[node, 0] = np.int64(corners[node] + shift) - node * side * side
+    for node in range(len(nodes)):
+        places[node, 0], places[node, 1] = divmod(places[node, 0], side)
     return best
 
 
@@ -207,25 +195,42 @@ def _match(
     results: np.ndarray,
     landmarks: np.ndarray,
 ) -> None:
-    """results[patch]: graph, member, x, y, scale - 1, roll in radians, then the shortlist's similarities."""
+    """results[patch]: graph, member, similarity, fit, x, y, scale, roll, then the shortlist's similarities."""
     local = np.empty((landmarks.shape[1], 2 * reach + 1, 2 * reach + 1), np.float32)
-    places, pose = np.empty((landmarks.shape[1], 2), np.int64), np.empty(4)
+    places, pose = np.zeros((landmarks.shape[1], 2), np.int64), np.zeros(4)
     for patch in range(len(maps)):
         best = -np.inf
         for k in range(shortlists.shape[1]):
             graph = shortlists[patch, k]
             nodes = a.nodes[a.starts[graph, NODES] : a.starts[graph + 1, NODES]]
-            price = stiffness * (a.levels[graph, 1] - a.levels[graph, 0]) / len(nodes)
+            floor, level = a.levels[graph, 0], a.levels[graph, 1]
+            price = stiffness * (level - floor) / len(nodes)
             _node_similarities(maps[patch], slots, a, graph, local)
-            results[patch, 6 + k] = similarity = _move_graph(local, nodes, step, places, pose)
+            results[patch, 8 + k] = similarity = _move_graph(local, nodes, step, places, pose)
             if k == 0 or similarity > best:
                 best, landmarks[patch] = similarity, np.nan
                 _move_nodes(local, len(nodes), price, places)
                 _place_landmarks(local, nodes, places, step, price, pose, landmarks[patch])
                 results[patch, 0] = graph
                 results[patch, 1] = _nearest_member(maps[patch], slots, a, graph, places, reach)
-                for axis in range(4):
-                    results[patch, 2 + axis] = pose[axis]
+                results[patch, 2], results[patch, 3] = similarity, (similarity - floor) / (level - floor)
+                results[patch, 4], results[patch, 5] = pose[0], pose[1]
+                results[patch, 6], results[patch, 7] = 1 + pose[2], pose[3] * 180 / np.pi
+
+
+@kernel
+def _read_by(reads: np.ndarray, shortlists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The wavelets that these graphs read, and each wavelet's slot among them; no slots for an unknown graph."""
+    wavelets, slots, count = np.empty(reads.shape[1], np.int64), np.empty(reads.shape[1], np.int64), 0
+    for wavelet in range(reads.shape[1]):
+        read = False
+        for graph in shortlists.flat:
+            if not 0 <= graph < len(reads):
+                return wavelets[:0], slots[:0]
+            read |= reads[graph, wavelet]
+        wavelets[count], slots[wavelet] = wavelet, count
+        count += read
+    return wavelets[:count], slots
 
 
 def match_patches(
@@ -243,25 +248,27 @@ def match_patches(
     if shortlists is None:
         shortlists = np.broadcast_to(np.arange(len(graphs)), (count, len(graphs)))
     shortlists = np.array(shortlists, np.int64, order="C")
+    if patches.dtype != np.uint8 and not np.isfinite(patches).all():
+        raise InputError("The patches hold values that are not finite.")
     if patches.shape[1:] != (graphs.geometry.patch_px,) * 2:
         raise InputError(
             f"These graphs read patches of {graphs.geometry.patch_px} px, not {patches.shape[1:]}."
         )
     if shortlists.ndim != 2 or len(shortlists) != count or not shortlists.shape[1]:
         raise InputError("Each patch needs a shortlist of at least one graph.")
-    if count and not (shortlists.min() >= 0 and shortlists.max() < len(graphs)):
-        raise InputError(f"The graphs are numbered from 0 to {len(graphs) - 1}.")
-    results = np.empty((count, 6 + shortlists.shape[1]))
+    results = np.empty((count, 8 + shortlists.shape[1]))
     landmarks = np.empty((count, graphs.most_nodes, 2))
     for start in range(0, count, _CHUNK):
         part = slice(start, start + _CHUNK)
-        used = graphs.wavelets[shortlists[part]].any(axis=(0, 1))
+        wavelets, slots = _read_by(graphs.wavelets, shortlists[part])
+        if not len(slots):
+            raise InputError(f"The graphs are numbered from 0 to {len(graphs) - 1}.")
         features = Features(patches[part], settings, None if outside is None else outside[part])
-        maps = features.normalised(used.nonzero()[0])
+        maps = features.normalised(wavelets)
         reach, step = settings.reach, settings.transform.step_px
         _match(
             maps,
-            used.cumsum() - 1,
+            slots,
             a,
             shortlists[part],
             reach,
@@ -271,10 +278,10 @@ def match_patches(
             landmarks[part],
         )
     graph, member = results[:, :2].T.astype(np.int64)
-    similarity, (floor, level) = results[:, 6:].max(axis=1), a.levels[graph].T
-    fit = (similarity - floor) / (level - floor)
-    shift, scale, roll_deg = results[:, 2:4], 1 + results[:, 4], np.degrees(results[:, 5])
-    return Matches(graph, member, similarity, fit, shift, scale, roll_deg, landmarks, results[:, 6:])
+    similarity, fit, _, _, scale, roll_deg = results[:, 2:8].T
+    return Matches(
+        graph, member, similarity, fit, results[:, 4:6], scale, roll_deg, landmarks, results[:, 8:]
+    )
 
 
 def match_at(

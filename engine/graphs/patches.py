@@ -11,7 +11,7 @@ from engine.graphs.symmetry import mirror_partners
 from engine.grid import landmark_grid
 from engine.jit import kernel
 from engine.lighting import photograph, random_colours, random_shading, relight
-from engine.pixels import Atlas, octaves_for, paste, placing, turning, unpacked
+from engine.pixels import Atlas, octaves_for, paste, turning, unpacked
 
 MAX_EXTENT = 2.0
 """Landmarks widen a patch up to this many times the box."""
@@ -44,6 +44,23 @@ def outside_cells(
     return outside
 
 
+@kernel
+def _matrices(poses: np.ndarray, signs: np.ndarray, box_px: float, middle: float) -> np.ndarray:
+    out = np.empty((len(poses), 2, 3))
+    for n in range(len(poses)):
+        zoom, roll = poses[n, 2] / box_px, poses[n, 3] * np.pi / 180
+        cosine, sine = zoom * np.cos(roll), zoom * np.sin(roll)
+        out[n, 0, 0], out[n, 0, 1], out[n, 1, 0], out[n, 1, 1] = (
+            signs[n] * cosine,
+            sine,
+            -signs[n] * sine,
+            cosine,
+        )
+        for axis in range(2):
+            out[n, axis, 2] = poses[n, axis] - middle * (out[n, axis, 0] + out[n, axis, 1])
+    return out
+
+
 @dataclass(frozen=True)
 class Geometry:
     """How an object lies in the patch that its graphs read: upright, its box's centre at the patch's."""
@@ -55,9 +72,11 @@ class Geometry:
 
     def matrices(self, poses: np.ndarray, flipped: np.ndarray | bool = False) -> np.ndarray:
         """From patch to image, for poses (centre x, centre y, longer side, roll in degrees)."""
-        linear = turning(poses[:, 3]) * (poses[:, 2] / self.box_px)[:, None, None]
-        linear[:, :, 0] *= np.where(np.reshape(flipped, (-1, 1)), -1, 1)
-        return placing(linear, np.full(2, self.patch_px / 2), poses[:, :2])
+        signs = np.empty(len(poses))
+        signs[:] = 1 - 2 * flipped
+        return _matrices(
+            np.ascontiguousarray(poses, np.float64), signs, float(self.box_px), self.patch_px / 2
+        )
 
     def cut(
         self, atlas: Atlas, images: np.ndarray, poses: np.ndarray, flipped: np.ndarray | bool = False

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 
 import cv2
 import numpy as np
+from numba import uint64
 
 from engine.graphs.features import Features
 from engine.graphs.graph import FEATURES, NODES, ObjectGraphs
-from engine.graphs.matching import add_features
 from engine.graphs.patches import grey_levels, outside_cells
-from engine.jit import parallel_map
+from engine.jit import kernel, parallel_map
 from engine.pixels import Atlas, placing, turning
 
 SIZES_PER_OCTAVE = 5
@@ -18,6 +19,23 @@ ROLL_STEP_DEG = 25.0
 TILE_CELLS = 160
 """Positions per side of a tile, which bounds the memory whatever the image's size."""
 PEAKS_PER_TILE = 96
+_BAND = 2048
+"""Positions summed at a time, so that their totals stay in the first-level cache."""
+
+
+@kernel
+def _add_features(
+    maps: np.ndarray, slots: np.ndarray, features: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    """out[row · pitch + column] += the features' weighted values, moved by (row, column)."""
+    pitch, flat = maps.shape[2], maps.reshape(len(maps), maps.shape[1] * maps.shape[2])
+    for start in range(0, len(out), _BAND):
+        band = out[start : start + _BAND]
+        for f in range(len(features)):
+            slot, weight = uint64(slots[features[f, 1]]), weights[f]
+            at = uint64(start + features[f, 2] * pitch + features[f, 3])
+            for i in range(uint64(len(band))):
+                band[i] += weight * flat[slot, at + i]
 
 
 def rigid_similarities(
@@ -37,12 +55,11 @@ def rigid_similarities(
     for graph, total in enumerate(totals):
         own = graphs.rows(graph, FEATURES)
         total[:] = a.biases[graphs.rows(graph, NODES)].mean(axis=1).sum()
-        add_features(
+        _add_features(
             maps,
             slots,
             a.features[own],
             a.weights[own].mean(axis=1),
-            0,
             total[: (rows - 1) * pitch + columns],
         )
     return totals.reshape(len(graphs), rows, pitch)[..., :columns]
@@ -60,8 +77,8 @@ def _tiles(size: np.ndarray, linear: np.ndarray, step_px: int) -> Iterator[tuple
     low = corners.min(axis=0)
     counts = np.ceil((corners.max(axis=0) - low) / step_px).astype(int) + 1
     across, down = (np.linspace(0, count, -(-count // TILE_CELLS) + 1).astype(int) for count in counts)
-    for top, bottom in zip(down, down[1:], strict=False):
-        for left, right in zip(across, across[1:], strict=False):
+    for top, bottom in pairwise(down):
+        for left, right in pairwise(across):
             first, count = low + np.array([left, top]) * step_px, np.array([right - left, bottom - top])
             reached = (first + np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * count * step_px) @ linear.T
             if (reached.max(axis=0) >= 0).all() and (reached.min(axis=0) <= size).all():

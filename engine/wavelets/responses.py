@@ -43,6 +43,9 @@ class _Recipe(NamedTuple):
     """Per level, the separable bank's coefficients; None if the Gabor wavelets are not of its kind."""
 
 
+_gabor_indices = lru_cache(maxsize=8)(Plant.gabor_indices)
+
+
 @lru_cache(maxsize=8)
 def _recipe(transform: Transform) -> _Recipe:
     plant = transform.plant
@@ -60,26 +63,39 @@ def _recipe(transform: Transform) -> _Recipe:
 
 
 @kernel
-def _filter(padded: np.ndarray, step: int, bank: np.ndarray, out: np.ndarray) -> None:
-    """Fill out[2 · gabor + part] for `padded` less RADIUS_PX all round. Rows keep its pitch, in cells."""
-    rows, pitch = padded.shape[0] // step, padded.shape[1] // step
-    phase_size, border = rows * pitch + 2 * gabor.RADIUS_PX, gabor.RADIUS_PX // step
+def _mirrored(index: int, length: int) -> int:
+    index %= 2 * length
+    return min(index, 2 * length - 1 - index)
+
+
+@kernel
+def _filter(images: np.ndarray, step: int, reach: int, pitch: int, bank: np.ndarray, out: np.ndarray) -> None:
+    """Fill out[image, 2 · gabor + part] through the separable bank, with a margin of `reach` cells."""
+    height, width = images.shape[1:]
+    border, margin = gabor.RADIUS_PX // step, reach * step + gabor.RADIUS_PX
+    rows = out.shape[2] // pitch + 1 + 2 * border
+    phase_size = rows * pitch + 2 * gabor.RADIUS_PX
     source = np.zeros(step * step * phase_size + gabor.RADIUS_PX, np.float32)
-    for y in range(rows * step):
-        for phase in range(step):
-            first = uint64((y % step * step + phase) * phase_size + y // step * pitch + gabor.RADIUS_PX)
-            for x in range(uint64(pitch)):
-                source[first + x] = padded[y, x * uint64(step) + uint64(phase)]
+    columns = np.empty((step, pitch), np.uint64)
+    for x in range(step * pitch):
+        columns[x % step, x // step] = _mirrored(x - margin, width)
     offsets, work = gabor.tap_offsets(pitch, step, phase_size), np.empty(gabor.WORK_SIZE, np.float32)
     parts = np.empty((2 * gabor.ORIENTATIONS, gabor.SPAN), np.float32)
-    for start in range(0, out.shape[1], gabor.SPAN):
-        count = min(gabor.SPAN, out.shape[1] - start)
-        origin = start + border * (pitch + 1) + gabor.RADIUS_PX
-        for level in range(len(bank)):
-            gabor.filter_span(source, origin, count, offsets, step, phase_size, bank[level], work, parts)
-            for part in range(len(parts)):
-                for i in range(uint64(count)):
-                    out[level * len(parts) + part, uint64(start) + i] = parts[part, i]
+    for image in range(len(images)):
+        for y in range(rows * step):
+            row = uint64(_mirrored(y - margin, height))
+            for phase in range(step):
+                first = uint64((y % step * step + phase) * phase_size + y // step * pitch + gabor.RADIUS_PX)
+                for cell in range(uint64(pitch)):
+                    source[first + cell] = images[image, row, columns[phase, cell]]
+        for start in range(0, out.shape[2], gabor.SPAN):
+            count = min(gabor.SPAN, out.shape[2] - start)
+            origin = start + border * (pitch + 1) + gabor.RADIUS_PX
+            for level in range(len(bank)):
+                gabor.filter_span(source, origin, count, offsets, step, phase_size, bank[level], work, parts)
+                for part in range(len(parts)):
+                    for i in range(uint64(count)):
+                        out[image, level * len(parts) + part, uint64(start) + i] = parts[part, i]
 
 
 @kernel
@@ -150,7 +166,7 @@ class Responses:
         if images.ndim not in (2, 3) or images.size == 0:
             raise InputError(f"Responses need a grey image or a stack of them, not the shape {images.shape}.")
         self.transform, self._single = transform, images.ndim == 2
-        stack = np.asarray(images, np.float32).reshape(-1, *images.shape[-2:])
+        stack = np.ascontiguousarray(images, np.float32).reshape(-1, *images.shape[-2:])
         step, plant = transform.step_px, transform.plant
         self.shape = -(-stack.shape[1] // step), -(-stack.shape[2] // step)
         self._count = len(stack)
@@ -171,10 +187,14 @@ class Responses:
         """float32 [wavelet, row, column] for these indices into the plant, or all; for a stack, per image."""
         count = self.transform.plant.count
         indices = np.arange(count) if wavelets is None else np.asarray(wavelets, np.int64).ravel()
-        if len(indices) and not (indices.min() >= 0 and indices.max() < count):
+        if not all(0 <= index < count for index in indices.tolist()):
             raise InputError(f"The plant's wavelets are numbered from 0 to {count - 1}.")
         result = self._summed(indices) if self._stored is None else self._stored.take(indices, axis=1)
         return result[0] if self._single else result
+
+    def gabor_magnitudes(self) -> np.ndarray:
+        """Those of the straight, smallest wavelets."""
+        return self.magnitudes(_gabor_indices(self.transform.plant))
 
     def _check_size(self, maps: int) -> None:
         if self._count * maps * self.shape[0] * self.shape[1] > MAX_RESPONSES:
@@ -197,8 +217,7 @@ class Responses:
         pitch = columns + 2 * gabor.RADIUS_PX // step
         shape = len(stack), 2 * plant.levels * plant.orientations, (rows - 1) * pitch + columns
         gabors = np.empty(shape, np.float32)
-        for image, out in zip(stack, gabors, strict=True):
-            _filter(self._padded(image, recipe.reach * step + gabor.RADIUS_PX), step, recipe.bank, out)
+        _filter(stack, step, recipe.reach, pitch, recipe.bank, gabors)
         return gabors, pitch
 
     def _summed(self, wavelets: np.ndarray) -> np.ndarray:
