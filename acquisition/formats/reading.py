@@ -44,6 +44,8 @@ def entry(path: Path, where: str = "") -> Iterator[None]:
         if str(error).startswith(str(path)):
             raise
         raise InputError(f"{place}: {error}") from error
+    except OSError as error:
+        raise InputError(f"{place}: {error.strerror or error}.") from error
     except KeyError as error:
         raise InputError(f"{place}: {error} is missing.") from error
     except UnicodeError as error:
