@@ -6,12 +6,16 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from acquisition.labelling.stack import GAMMA, Groups, Stack
+from acquisition.labelling.screen import swing_strength, typical_swing
+from acquisition.labelling.stack import Groups, Stack
 
+LEAST_SCREEN_SWING = 0.04
+"""In linear light. A backdrop that changes the picture by less is taken to be out of sight."""
 _SAMPLES_ALONG_SIDE = 80
 _LEAST_SHIFT_PX = 0.12
-_LEAST_SCREEN_SWING = 0.04
-"""In linear light. A backdrop that changes the picture by less is taken to be out of sight."""
+_LEAST_CORNERS = 8
+_MOST_ROLL_RAD = 0.02
+_LEAST_GAIN_CHANGE = 0.005
 
 
 class Matched(NamedTuple):
@@ -20,6 +24,8 @@ class Matched(NamedTuple):
     frames: list[np.ndarray]
     noise_levels: float
     """The standard deviation of a frame's 8-bit values."""
+    screen_swing: float
+    """How much a change of backdrop changes the screen, in linear light."""
 
 
 class EmptyRig:
@@ -28,16 +34,14 @@ class EmptyRig:
     def __init__(self, frames: Sequence[np.ndarray], groups: Groups) -> None:
         self._frames = list(frames)
         self._step = max(1, max(frames[0].shape) // _SAMPLES_ALONG_SIDE)
-        samples = Stack.of([self._sampled(frame) for frame in frames], groups)
-        swing = swing_strength(samples)
-        self.screen_swing = max(screen_swing(swing), _LEAST_SCREEN_SWING)
-        """How much a change of backdrop changes the screen."""
-        self._beside_screen = swing < 0.2 * self.screen_swing
+        swing = swing_strength(Stack.of([self._sampled(frame) for frame in frames], groups).swing)
+        self._screen_swing = max(typical_swing(swing), LEAST_SCREEN_SWING)
+        self._beside_screen = swing < 0.2 * self._screen_swing
         self._grey = _grey(frames)
         self._corners = cv2.goodFeaturesToTrack(self._grey, 150, 0.005, 3 * self._step, blockSize=7)
 
     def matched(self, frames: Sequence[np.ndarray]) -> Matched:
-        """Follow the camera's drift and any change of its exposure or white balance."""
+        """Follow the camera's drift, and any change of its exposure or white balance."""
         empty, motion = self._frames, self._motion(frames)
         if motion is not None:
             size = self._grey.shape[::-1]
@@ -45,63 +49,44 @@ class EmptyRig:
         exposed, differences = [], []
         for before, now in zip(empty, frames, strict=True):
             old, new = self._sampled(before).astype(np.float32), self._sampled(now).astype(np.float32)
-            telling = self._beside_screen & (old.min(axis=2) > 25) & (old.max(axis=2) < 250)
-            if telling.mean() < 0.1:
-                telling = (old.min(axis=2) > 25) & (old.max(axis=2) < 250)
-            gain = np.ones(3)
-            if telling.any():
-                gain = np.exp(
-                    [_most_common(ratios) for ratios in np.log((new[telling] + 0.5) / (old[telling] + 0.5)).T]
-                )
-            exposed.append(
-                cv2.transform(before, np.diag(gain)) if np.abs(gain - 1).max() > 0.01 / GAMMA else before
-            )
+            gain = self._gain(old, new)
+            changed = np.abs(gain - 1).max() > _LEAST_GAIN_CHANGE
+            exposed.append(cv2.transform(before, np.diag(gain)) if changed else before)
             differences.append(np.abs(new - gain * old).mean(axis=2))
         # The lower quartile holds neither object nor shadow. For noise alone it is 0.77 standard deviations.
-        return Matched(exposed, max(0.5, float(np.quantile(differences, 0.25)) / 0.77))
+        return Matched(exposed, max(0.5, float(np.quantile(differences, 0.25)) / 0.77), self._screen_swing)
 
     def _sampled(self, frame: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(frame[:: self._step, :: self._step])
 
+    def _gain(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """Per channel, preferably from beside the screen, whose own brightness may drift."""
+        telling = (old.min(axis=2) > 25) & (old.max(axis=2) < 250)
+        if (telling & self._beside_screen).mean() > 0.1:
+            telling &= self._beside_screen
+        return np.array(
+            [_most_common_ratio(new[telling, channel], old[telling, channel]) for channel in range(3)]
+        )
+
     def _motion(self, frames: Sequence[np.ndarray]) -> np.ndarray | None:
-        if self._corners is None or len(self._corners) < 8:
+        if self._corners is None:
             return None
         grey = _grey(frames)
         grey = cv2.convertScaleAbs(
-            grey,
-            alpha=1
-            / np.exp(
-                _most_common(np.log((self._sampled(grey) + 1.0) / (self._sampled(self._grey) + 1.0)).ravel())
-            ),
+            grey, alpha=_most_common_ratio(self._sampled(self._grey), self._sampled(grey))
         )
         moved, found, _ = cv2.calcOpticalFlowPyrLK(
             self._grey, grey, self._corners, None, winSize=(17, 17), maxLevel=2
         )
         before, after = self._corners[found == 1], moved[found == 1]
-        if len(before) < 8:
+        if len(before) < _LEAST_CORNERS:
             return None
         motion, agreeing = cv2.estimateAffinePartial2D(before, after, ransacReprojThreshold=0.5)
-        if motion is None or agreeing.sum() < 8:
+        # Marks on the plate agree on a motion too, but they turn far more than a drifting camera.
+        if motion is None or agreeing.sum() < _LEAST_CORNERS or abs(motion[0, 1]) > _MOST_ROLL_RAD:
             return None
         shifts = before @ motion[:, :2].T + motion[:, 2] - before
-        # What turns with the plate agrees on a motion too, but a far larger one than a camera's drift.
-        if (
-            abs(motion[0, 1]) > 0.02
-            or (np.linalg.norm(after - before, axis=1) < 0.3).sum() > 0.7 * agreeing.sum() > 0
-            and np.abs(shifts).max() > 1
-        ):
-            return None
         return motion if np.abs(shifts).max() > _LEAST_SHIFT_PX else None
-
-
-def swing_strength(stack: Stack) -> np.ndarray:
-    """The root mean square change of each pixel with the backdrop."""
-    return np.sqrt(np.einsum("pcyx,pcyx->yx", stack.swing, stack.swing) / max(1, 3 * len(stack.swing)))
-
-
-def screen_swing(strength: np.ndarray) -> float:
-    """The swing that is typical of the screen, which may fill as little as a hundredth of the picture."""
-    return float(np.median(strength[strength >= 0.4 * np.quantile(strength, 0.995)]))
 
 
 def _grey(frames: Sequence[np.ndarray]) -> np.ndarray:
@@ -109,8 +94,10 @@ def _grey(frames: Sequence[np.ndarray]) -> np.ndarray:
     return cv2.addWeighted(first, 0.5, last, 0.5, 0)
 
 
-def _most_common(values: np.ndarray) -> float:
-    """The middle of the densest quarter: unlike the median, it holds when object and shadows fill the view."""
-    ordered, count = np.sort(values), len(values) // 4
+def _most_common_ratio(above: np.ndarray, below: np.ndarray) -> float:
+    """The mean of the densest quarter: unlike the median, it holds when object and shadows fill the view."""
+    if not above.size:
+        return 1.0
+    ordered, count = np.sort(np.log((above + 0.5) / (below + 0.5)), axis=None), above.size // 4
     start = np.argmin(ordered[count:] - ordered[: len(ordered) - count])
-    return float(ordered[start : start + count + 1].mean())
+    return float(np.exp(ordered[start : start + count + 1].mean()))

@@ -1,121 +1,114 @@
-"""What each pixel says about being the object, and where the picture has edges that the empty rig lacks."""
+"""What each pixel says about being the object, where no backdrop is behind it.
 
-from dataclasses import dataclass
+The empty rig shows what would be there. The difficulty is shadows, which change it too; but a shadow only
+darkens, keeps the colour, and blocks each lamp wholly or not at all. Evidence is positive for the object, on
+the scale of `cut.CERTAIN`.
+"""
 
 import cv2
 import numpy as np
 
-from acquisition.labelling.cut import CERTAIN, NEIGHBOURS, pairs
-from acquisition.labelling.empty_rig import swing_strength
-from acquisition.labelling.stack import GAMMA, Groups, Stack
+from acquisition.labelling.cut import CERTAIN
+from acquisition.labelling.stack import BLACK, Comparison, ramp
 
-_BLACK = 0.006
-"""Added before taking logarithms: below it, flare and noise outweigh the light."""
-_SQUARE = np.ones((3, 3), np.uint8)
-P = dict(tie=4.0, edge=0.05, chroma0=0.02, chroma1=0.15, prior=-0.05, mid=0.3, lit=1.0, qtol=0.1)
+_UNCHANGED = 1.2
+_LIT_BY_A_LAMP = 0.3
+_PARTLY_LIT = 0.4
+_BRIGHTER_UNDER_A_LAMP = 1.5
+_BRIGHTER_IN_ROOM_LIGHT = 0.8
+_ON_LASTING_EDGE = 0.08
+_FOREIGN_COLOUR = 0.2
+_NEAR_OUTLINE = 1.5
+_PRIOR = 0.03
 
-
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    for_object: np.ndarray
-    """From -CERTAIN to CERTAIN."""
-    ties: list[np.ndarray]
-    on_screen: np.ndarray
-    """Where the backdrop would show but for the object."""
-    opacity: np.ndarray
-    """From 0 to 1; it means something on the screen alone."""
-
-
-def ramp(values: np.ndarray, zero: float, one: float) -> np.ndarray:
-    return np.clip((values - zero) / (one - zero), 0, 1)
+_SHADE_TOLERANCE = 0.03
+_TINT_TOLERANCE = 0.02
+_TINT_PER_SHADE = 0.15
+"""Shadows take the colour of the room's light, and of light that bounces off the object."""
+_LAMP_TOLERANCE = 0.1
+_CLIPPED = 0.95
+_COLOUR_BINS = 24
 
 
-def weigh(now: Stack, empty: Stack, groups: Groups, screen_swing: float, noise_levels: float) -> Evidence:
-    strength = swing_strength(empty)
-    on_screen = strength > 0.35 * screen_swing
-    opacity = screen_opacity(
-        np.einsum("pcyx,pcyx->yx", now.swing, empty.swing) / (strength**2 * 3 * len(now.swing) + 1e-9),
-        on_screen,
-    )
-    log_now, log_empty = np.log(now.lit + _BLACK), np.log(empty.lit + _BLACK)
-    frames_per_lighting = min(map(len, groups.members))
-    darker = np.minimum(now.lit, empty.lit).mean(axis=(0, 1))
-    slope = GAMMA * darker ** (1 - 1 / GAMMA) / (darker + _BLACK) + 0.0
-    noise = (slope + 0.5) * np.float32(noise_levels / 255 * (2 / frames_per_lighting) ** 0.5)
-    ratio = log_now - log_empty
-    for_object = _beside_screen(now, empty, ratio, log_empty, noise, groups)
-    for_object = np.where(on_screen, np.clip((opacity - 0.5) * 20, -CERTAIN, CERTAIN), for_object)
-    return Evidence(for_object, _ties(log_now, ratio, noise), on_screen, opacity)
-
-
-def screen_opacity(passed: np.ndarray, on_screen: np.ndarray) -> np.ndarray:
-    """Opacity from the share of the backdrop's change that reached the camera.
-
-    That share is below 1 where a shadow falls on a card, and above 0 where a glossy rim mirrors the screen,
-    so it is judged against the extremes nearby.
-    """
-    smooth = cv2.blur(passed, (3, 3))
-    window = np.ones((7, 7), np.uint8)
-    clear = np.clip(cv2.dilate(np.where(on_screen, smooth, 0), window), 0.35, 1)
-    solid = np.clip(cv2.erode(np.where(on_screen, smooth, 1), window), 0, 0.08)
-    return np.clip((clear - passed) / (clear - solid), 0, 1)
-
-
-def _beside_screen(
-    now: Stack, empty: Stack, ratio: np.ndarray, log_empty: np.ndarray, noise: np.ndarray, groups: Groups
-) -> np.ndarray:
-    """A shadow darkens the empty rig, keeps its colour, and spares the light of any lamp but its own."""
-    shade = ratio.mean(axis=1)
-    mean_shade = shade.mean(axis=0)
-    tint = ratio.mean(axis=0) - mean_shade
-    tint = np.sqrt(np.einsum("cyx,cyx->yx", tint, tint))
+def beside_screen(seen: Comparison, lasting_edges: np.ndarray) -> np.ndarray:
+    noise = 0.6 * seen.noise  # the pictures are smoothed
     # Along the empty rig's own edges, the slightest misalignment looks like a change.
-    slack = 0.2 * cv2.morphologyEx(log_empty.mean(axis=(0, 1)), cv2.MORPH_GRADIENT, _SQUARE)
+    slack = 0.2 * _local_range((seen.log_now - seen.log_ratio).mean(axis=(0, 1)), 3)
+    shade = seen.log_ratio.mean(axis=1)
     lightest, darkest = shade.max(axis=0), shade.min(axis=0)
-    tinted = tint / (P["chroma0"] + P["chroma1"] * np.clip(-mean_shade, 0, 1) + noise * 0.6 + 0.3 * slack)
-    tolerance = 0.03 + noise + slack
-    for_object = CERTAIN * np.maximum(ramp(tinted, 1.3, 4), ramp(lightest / tolerance, 2, 6))
-    unchanged = 1 - ramp(np.maximum(np.maximum(lightest, -darkest) / tolerance, tinted * 0.7), 0.7, 1.8)
-    against = unchanged * (0.3 + 1.2 * (1 - ramp(noise + slack, 0.03, 0.08)))
+    tint = seen.log_ratio.mean(axis=0) - shade.mean(axis=0)
+    tint_tolerance = _TINT_TOLERANCE + _TINT_PER_SHADE * np.clip(-lightest, 0, 1) + 0.6 * noise + 0.3 * slack
+    tinted = np.sqrt(np.einsum("cyx,cyx->yx", tint, tint)) / tint_tolerance
+    tolerance = _SHADE_TOLERANCE + noise + slack
+    unchanged = 1 - ramp(np.maximum(np.maximum(lightest, -darkest) / tolerance, 0.7 * tinted), 0.7, 1.8)
 
-    grey_now, grey_empty = now.lit.mean(axis=1), empty.lit.mean(axis=1)
-    room = 0.3 * grey_empty.min(axis=0)
-    if groups.lamp_pairs:
-        lamps_now = np.stack([grey_now[a] - grey_now[b] for a, b in groups.lamp_pairs])
-        lamps_empty = np.stack([grey_empty[a] - grey_empty[b] for a, b in groups.lamp_pairs])
-        brightest = grey_empty[groups.lamp_pairs[0][0]]
-        room = np.maximum(brightest - lamps_empty.sum(axis=0), 0)
-        lamps_empty = np.maximum(lamps_empty, 1e-4)
-        reaching = lamps_now / lamps_empty
-        error = (0.8 * noise + 0.5 * slack) * (brightest + _BLACK) / lamps_empty
-        telling = 1 - ramp(error, 0.1, 0.3)
-        off_full = np.abs(reaching - 1) / (P["qtol"] + error)
-        off_none = np.abs(reaching) / (P["qtol"] + error)
-        neither = (telling * ramp(np.minimum(off_full, off_none), 0.8, 2)).max(axis=0)
-        brighter = (telling * ramp(off_full * (reaching > 1), 1.5, 4)).max(axis=0)
-        full = (telling * (1 - ramp(off_full, 0.5, 1.2))).max(axis=0)
-        for_object = np.maximum(for_object, np.maximum(P["mid"] * neither, 2 * brighter))
-        against = np.maximum(against, P["lit"] * full * (1 - neither) * (1 - ramp(tinted, 1, 2)))
-    too_dark = np.log(room + _BLACK) - np.log(grey_now.max(axis=0) + _BLACK) - 2 * slack - noise
-    for_object = np.maximum(for_object, CERTAIN * ramp(too_dark, 0.7, 1.9))
-    evidence = for_object - against + P["prior"]
-    calm = cv2.erode(unchanged, np.ones((7, 7), np.uint8)) * (noise < 0.04)
-    return np.where(calm > 0.9, -CERTAIN, np.where(for_object >= CERTAIN, CERTAIN, evidence))
-
-
-def _ties(log_now: np.ndarray, ratio: np.ndarray, noise: np.ndarray) -> list[np.ndarray]:
-    """Neighbours part cheaply across an edge that the empty rig does not explain."""
-    ties = []
-    for step in NEIGHBOURS:
-        here, there = pairs(step)
-        contrast = []
-        for planes in (log_now, ratio):
-            change = planes[..., *here] - planes[..., *there]
-            contrast.append(np.einsum("lcyx,lcyx->yx", change, change) / (3 * len(planes)))
-        scale = P["edge"] ** 2 + 4 * noise[here] ** 2
-        ties.append(
-            P["tie"]
-            / np.hypot(*step).astype(np.float32)
-            * (0.03 + 1 / (1 + np.minimum(*contrast) / scale) ** 1.5)
+    now, empty = seen.now.mean(axis=1), seen.empty.mean(axis=1)
+    signs = [CERTAIN * ramp(tinted, 1.3, 4), CERTAIN * ramp(lightest / tolerance, 2, 6)]
+    against = _UNCHANGED * unchanged
+    if seen.groups.lamp_pairs:
+        lit_otherwise, lit_as_before = _by_lamps(
+            now, empty, seen.groups.lamp_pairs, 0.8 * noise + 0.5 * slack
         )
-    return ties
+        signs.append(lit_otherwise)
+        against = np.maximum(against, lit_as_before * (1 - ramp(tinted, 1, 2)))
+    deepest_shadow = 0.3 * empty.min(axis=0)
+    if seen.room:
+        change, level = seen.room.change.mean(axis=0), empty.max(axis=0)
+        deepest_shadow = np.maximum(seen.room.now.mean(axis=0) - change, 0)
+        error = 0.7 * seen.room.noise_gain * (noise + slack) * (level + BLACK) + _SHADE_TOLERANCE * level
+        brighter = ramp(change / (error + 0.075 * np.abs(now - empty).max(axis=0)), 0.3, 1.5) * (
+            level < _CLIPPED
+        )
+        signs.append(_BRIGHTER_IN_ROOM_LIGHT * brighter)
+        against = against * (1 - ramp(brighter, 0, 0.3))
+    below_shadow = np.log((deepest_shadow + BLACK) / (now.max(axis=0) + BLACK)) - 2 * slack - noise
+    signs.append(CERTAIN * ramp(below_shadow, 0.7, 1.9))
+
+    changed = np.maximum.reduce(signs)
+    # Colour bleeds across an outline, by bounced light and by compression, so there the edges decide.
+    changed = np.minimum(changed, np.maximum(cv2.erode(changed, np.ones((5, 5), np.uint8)), _NEAR_OUTLINE))
+    evidence = np.maximum(changed, _ON_LASTING_EDGE * lasting_edges) - against - _PRIOR
+    evidence[changed >= CERTAIN] = CERTAIN
+    evidence[(cv2.erode(unchanged, np.ones((7, 7), np.uint8)) > 0.9) & (noise < 0.04)] = -CERTAIN
+    return evidence
+
+
+def _by_lamps(
+    now: np.ndarray, empty: np.ndarray, lamp_pairs: list[tuple[int, int]], relative_error: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Evidence for and against, from the light of single lamps: on the rig, all of it arrives or none."""
+    lit_otherwise, lit_as_before, partly = np.zeros((3, *now.shape[1:]), np.float32)
+    for on, off in lamp_pairs:
+        lamp = np.maximum(empty[on] - empty[off], 1e-4)
+        arriving, error = (now[on] - now[off]) / lamp, relative_error * (empty[on] + BLACK) / lamp
+        telling = (1 - ramp(error, 0.1, 0.3)) * (empty[on] < _CLIPPED)
+        above_all, above_none = (
+            (arriving - 1) / (_LAMP_TOLERANCE + error),
+            arriving / (_LAMP_TOLERANCE + error),
+        )
+        in_penumbra = ramp(_local_range(arriving, 5) - 2 * error, 0.3, 0.6)
+        neither = ramp(np.minimum(np.abs(above_all), np.abs(above_none)), 0.8, 2) * (1 - in_penumbra)
+        partly = np.maximum(partly, telling * neither)
+        lit_otherwise = np.maximum(lit_otherwise, _BRIGHTER_UNDER_A_LAMP * telling * ramp(above_all, 1.5, 4))
+        lit_as_before = np.maximum(lit_as_before, telling * (1 - ramp(np.abs(above_all), 0.5, 1.2)))
+    return np.maximum(lit_otherwise, _PARTLY_LIT * partly), _LIT_BY_A_LAMP * lit_as_before * (1 - partly)
+
+
+def foreign_colours(seen: Comparison, evidence: np.ndarray) -> np.ndarray:
+    """Evidence against undecided pixels whose colour occurs nowhere on what is certainly the object."""
+    blue, green, red = seen.log_now.mean(axis=0)
+    grey, bins = (blue + green + red) / 3, _COLOUR_BINS
+    coordinates = 4 * grey + bins - 1, 14 * (blue - grey) + (bins + 1) / 2, 14 * (red - grey) + (bins + 1) / 2
+    colour = np.ravel_multi_index(
+        tuple(each.astype(np.intp) for each in coordinates), (bins,) * 3, mode="clip"
+    )
+    certain = cv2.erode((evidence >= CERTAIN).view(np.uint8), None) > 0
+    counts = np.bincount(colour[certain], minlength=bins**3).reshape(bins, -1).astype(np.float32)
+    counts = cv2.boxFilter(counts, -1, (1, 3), normalize=False)  # a little lighter or darker will do
+    foreign = 1 - ramp(counts.ravel() / (int(certain.sum()) + 1), 0, 0.002)
+    weight = _FOREIGN_COLOUR * min(1.0, float(certain.mean()) / 0.1)
+    return -weight * foreign[colour] * (np.abs(evidence) < CERTAIN)
+
+
+def _local_range(values: np.ndarray, side_px: int) -> np.ndarray:
+    return cv2.morphologyEx(values, cv2.MORPH_GRADIENT, np.ones((side_px, side_px), np.uint8))

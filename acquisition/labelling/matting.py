@@ -1,4 +1,4 @@
-"""The object's mask in one pose, from its frames and those of the empty rig."""
+"""The object's mask in one pose, and how far it can be trusted. docs/labels.md describes the method."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,73 +7,191 @@ import cv2
 import numpy as np
 
 from acquisition.images import shrink
-from acquisition.labelling.cut import minimum_cut
-from acquisition.labelling.empty_rig import EmptyRig
-from acquisition.labelling.evidence import Evidence, weigh
-from acquisition.labelling.stack import Groups, Stack
+from acquisition.labelling.cloth import cut_from_cloth
+from acquisition.labelling.cut import CERTAIN, Cutter
+from acquisition.labelling.edges import find_edges
+from acquisition.labelling.empty_rig import LEAST_SCREEN_SWING, EmptyRig, Matched
+from acquisition.labelling.evidence import beside_screen, foreign_colours
+from acquisition.labelling.screen import (
+    ScreenMatte,
+    matte_without_empty_rig,
+    screen_matte,
+    swing_strength,
+    typical_swing,
+)
+from acquisition.labelling.stack import Comparison, Groups, Stack
 
+LEAST_QUALITY = 0.85
 _ROUGH_SIDE_PX = 160
-DEBUG = {}
+_GRAB_CUT_SIDE_PX = 320
+_LEAST_AREA_PX = 40
+_NUDGE = 0.12
+"""Pixels that change sides when all evidence shifts by this much count as uncertain."""
+_LEAST_OPACITY = 0.38
+"""Below a half, since a glossy face seen at a grazing angle mirrors much of the screen."""
+
+Region = tuple[slice, slice]
 
 
 class Matte(NamedTuple):
     mask: np.ndarray
+    """Opacity, uint8."""
     quality: float
     doubt: str | None
 
 
+class _Weighed(NamedTuple):
+    now: Stack
+    screen: ScreenMatte
+    evidence: np.ndarray
+    cutter: Cutter
+
+
 def find_object(frames: Sequence[np.ndarray], groups: Groups, empty: EmptyRig | None) -> Matte:
-    assert empty
-    matched = empty.matched(frames)
-    height, width = frames[0].shape[:2]
-    zoom = max(1, max(width, height) / _ROUGH_SIDE_PX)
-    now, before = (
-        Stack.of([shrink(f, _ROUGH_SIDE_PX) for f in each], groups) for each in (frames, matched.frames)
+    """`frames` holds one BGR picture per condition."""
+    if min(frames[0].shape[:2]) < 16 or max(frames[0].shape) > 16 * min(frames[0].shape[:2]):
+        return Matte(np.zeros(frames[0].shape[:2], np.uint8), 0.0, "the frames are too small to label")
+    if empty is None:
+        return _without_empty_rig(frames, groups)
+    matched, mask = empty.matched(frames), np.zeros(frames[0].shape[:2], np.uint8)
+    region, others = _whereabouts(frames, matched, groups)
+    weighed, solid = _solid(frames, matched, groups, region)
+    if (solid & _inner_border(region, mask.shape)).any():  # a part too thin to be seen in the small picture
+        region = np.s_[0 : mask.shape[0], 0 : mask.shape[1]]
+        weighed, solid = _solid(frames, matched, groups, region)
+    if (area := int(solid.sum())) < _LEAST_AREA_PX:
+        return Matte(mask, 0.0, "nothing differs from the empty rig")
+    mask[region] = _soft_outline(solid, weighed.now, weighed.screen)
+    inside = cv2.erode(solid, np.ones((int(0.1 * area**0.5) + 1,) * 2, np.uint8))
+    restless = cv2.morphologyEx(weighed.screen.restless.view(np.uint8), cv2.MORPH_OPEN, None) > inside
+    faults = {
+        "part of its outline is unclear; a plate of another colour would help": _uncertain_px(weighed) / area,
+        "something moved while it was photographed": 2 * int(restless.sum()) / area,
+        "something else differs from the empty rig: another object, or the camera was moved": others,
+    }
+    quality = max(0.0, 1 - sum(faults.values()))
+    return Matte(mask, quality, max(faults, key=faults.__getitem__) if quality < LEAST_QUALITY else None)
+
+
+def _weigh(frames: Sequence[np.ndarray], empty: Matched, groups: Groups, tie_scale: float = 1.0) -> _Weighed:
+    now, before = Stack.of(frames, groups), Stack.of(empty.frames, groups)
+    screen = screen_matte(now, before, empty.screen_swing, groups.backdrop_glows)
+    seen = Comparison.of(now, before, groups, empty.noise_levels)
+    edges = find_edges(seen)
+    by_screen = np.clip(20 * (screen.opacity - _LEAST_OPACITY), -CERTAIN, CERTAIN)
+    evidence = np.where(screen.on_screen, by_screen, beside_screen(seen, edges.lasting))
+    evidence += foreign_colours(seen, evidence)
+    return _Weighed(now, screen, evidence, Cutter(frames[0], [tie_scale * tie for tie in edges.ties]))
+
+
+def _whereabouts(frames: Sequence[np.ndarray], empty: Matched, groups: Groups) -> tuple[Region, float]:
+    """From small pictures: a region that holds the object, and the area of other changes relative to its own."""
+    small, small_empty = (
+        [shrink(frame, _ROUGH_SIDE_PX) for frame in each] for each in (frames, empty.frames)
     )
-    rough = weigh(now, before, groups, empty.screen_swing, matched.noise_levels / zoom)
-    x, y, w, h = np.multiply(
-        cv2.boundingRect(_main_parts(minimum_cut(rough.for_object * 1.0, [t / 3 for t in rough.ties]))), zoom
+    (height, width), zoom = frames[0].shape[:2], len(frames[0]) / len(small[0])
+    weighed = _weigh(small, Matched(small_empty, empty.noise_levels / zoom, empty.screen_swing), groups, 0.3)
+    changed = weighed.cutter.roughly(weighed.evidence)
+    solid = _largest_thing(changed)
+    if not solid.any():
+        return np.s_[0:height, 0:width], 0.0
+    x, y, wide, high = np.multiply(cv2.boundingRect(solid), zoom)
+    margin = 0.06 * max(wide, high) + 3 * zoom
+    rows = slice(max(0, int(y - margin)), min(height, int(y + high + margin)))
+    columns = slice(max(0, int(x - margin)), min(width, int(x + wide + margin)))
+    others = cv2.morphologyEx((changed > solid).view(np.uint8), cv2.MORPH_OPEN, None)
+    return (rows, columns), 0.5 * int(others.sum()) / int(solid.sum())
+
+
+def _solid(
+    frames: Sequence[np.ndarray], empty: Matched, groups: Groups, region: Region
+) -> tuple[_Weighed, np.ndarray]:
+    cropped = empty._replace(frames=[frame[region] for frame in empty.frames])
+    weighed = _weigh([frame[region] for frame in frames], cropped, groups)
+    weighed.evidence[_inner_border(region, frames[0].shape) & (weighed.evidence < 1)] = -CERTAIN
+    return weighed, _largest_thing(weighed.cutter.exactly(weighed.evidence))
+
+
+def _inner_border(region: Region, frame_shape: tuple[int, ...]) -> np.ndarray:
+    """The region's outermost pixels, except along the frame's own border."""
+    rows, columns = region
+    border = np.zeros((rows.stop - rows.start, columns.stop - columns.start), bool)
+    border[0], border[-1] = rows.start > 0, rows.stop < frame_shape[0]
+    border[:, 0] |= columns.start > 0
+    border[:, -1] |= columns.stop < frame_shape[1]
+    return border
+
+
+def _largest_thing(is_object: np.ndarray) -> np.ndarray:
+    """The largest piece, and sizeable ones close enough to be joined to it by something too thin to see."""
+    _, pieces, stats, _ = cv2.connectedComponentsWithStats(is_object.view(np.uint8))
+    areas = stats[:, cv2.CC_STAT_AREA] * (np.arange(len(stats)) > 0)
+    sizeable = (areas > 0.01 * areas.max()).view(np.uint8)[pieces]
+    gap_px = int(0.15 * areas.max() ** 0.5) + 1
+    _, clusters = cv2.connectedComponents(cv2.dilate(sizeable, np.ones((gap_px, gap_px), np.uint8)))
+    return sizeable * (clusters == np.bincount(clusters[sizeable > 0], minlength=1).argmax())
+
+
+def _uncertain_px(weighed: _Weighed) -> float:
+    nudge = _NUDGE * (np.abs(weighed.evidence) < CERTAIN - _NUDGE)
+    least, most = (
+        _largest_thing(weighed.cutter.roughly(weighed.evidence + sign * nudge)) for sign in (-1, 1)
     )
-    m = 0.1 * max(w, h) + 2 * zoom
-    region = np.s_[max(0, int(y - m)) : int(y + h + m), max(0, int(x - m)) : int(x + w + m)]
-    now, before = (Stack.of([f[region] for f in each], groups) for each in (frames, matched.frames))
-    evidence = weigh(now, before, groups, empty.screen_swing, matched.noise_levels)
-    solid = _main_parts(minimum_cut(evidence.for_object, evidence.ties))
-    mask = np.zeros((height, width), np.uint8)
-    mask[region] = np.rint(255 * _opacity(solid, now, evidence))
-    DEBUG.update(region=region, evidence=evidence)
-    return Matte(mask, 1.0, None)
+    return 0.5 * int((least != most).sum())
 
 
-def _main_parts(is_object: np.ndarray) -> np.ndarray:
-    count, parts, stats, _ = cv2.connectedComponentsWithStats(is_object.view(np.uint8))
-    areas = stats[:, cv2.CC_STAT_AREA] * (np.arange(count) > 0)
-    return (areas > 0.05 * areas.max()).view(np.uint8)[parts]
+def _soft_outline(solid: np.ndarray, now: Stack, screen: ScreenMatte) -> np.ndarray:
+    """Opacity, uint8. A pixel on the outline is a mix of the colours just inside and just outside it."""
+    inner, outer = cv2.erode(solid, None), 1 - cv2.dilate(solid, None)
+    opacity = np.where(
+        screen.on_screen, screen.opacity, cv2.GaussianBlur(solid.astype(np.float32), (3, 3), 0.6)
+    )
+    outline = (inner | outer) == 0
+    rows, columns = np.nonzero(outline & ~screen.on_screen)
+    steps = np.indices((5, 5)).reshape(2, -1, 1) - 2
+    around = np.clip(rows + steps[0], 0, len(solid) - 1), np.clip(columns + steps[1], 0, solid.shape[1] - 1)
+    colours = now.lit.reshape(-1, *solid.shape)
+    near, sides = colours[:, *around], np.stack([inner[around], outer[around]]).astype(np.float32)
+    counts = sides.sum(axis=1)
+    front, back = np.einsum("snp,cnp->scp", sides, near) / np.maximum(counts, 1)[:, None]
+    power = np.square(front - back).sum(axis=0)
+    share = np.clip(((colours[:, rows, columns] - back) * (front - back)).sum(axis=0) / (power + 1e-9), 0, 1)
+    trust = counts.all(axis=0) * power / (power + 0.003 * np.square(back).sum(axis=0) + 1e-5)
+    opacity[rows, columns] += trust * (share - opacity[rows, columns])
+    return np.rint(255 * np.where(outline, opacity, solid)).astype(np.uint8)
 
 
-def _opacity(solid: np.ndarray, now: Stack, evidence: Evidence) -> np.ndarray:
-    square = np.ones((3, 3), np.uint8)
-    inner, outer = cv2.erode(solid, square), 1 - cv2.dilate(solid, square)
-    band = (inner | outer) == 0
-    colours = np.ascontiguousarray(now.lit.reshape(-1, *solid.shape).transpose(1, 2, 0))
-    means = []
-    for side in (inner, outer):
-        count = cv2.boxFilter(side, cv2.CV_32F, (5, 5), normalize=False)[band, None]
-        means.append(
-            (
-                cv2.boxFilter(colours * side[..., None], -1, (5, 5), normalize=False).reshape(colours.shape)[
-                    band
-                ]
-                / np.maximum(count, 1),
-                count[:, 0],
-            )
+def _without_empty_rig(frames: Sequence[np.ndarray], groups: Groups) -> Matte:
+    """The backdrop still shows what is in front of it. Beyond its edge, such as below the shoulders, colour decides."""
+    now = Stack.of(frames, groups)
+    screen_swing = typical_swing(swing_strength(now.swing))
+    if screen_swing < LEAST_SCREEN_SWING:
+        return Matte(*cut_from_cloth(frames[0]))
+    screen = matte_without_empty_rig(now, screen_swing)
+    hiding = (screen.on_screen & (screen.opacity > 0.5)).view(np.uint8)
+    solid = _largest_thing(cv2.morphologyEx(hiding, cv2.MORPH_OPEN, None) > 0)
+    if solid.sum() < _LEAST_AREA_PX:
+        return Matte(solid * np.uint8(0), 0.0, "nothing is in front of the backdrop")
+    seen_px = int(solid.sum())
+    if (cv2.dilate(solid, None) & ~screen.on_screen).any():
+        solid = _largest_thing(
+            np.where(screen.on_screen, solid > 0, _continued(frames[0], solid, screen.on_screen))
         )
-    (front, nf), (back, nb) = means
-    span = front - back
-    power = (span * span).sum(axis=1)
-    share = ((colours[band] - back) * span).sum(axis=1) / (power + 1e-9)
-    trust = (nf > 0) * (nb > 0) * power / (power + 0.003 * (back * back).sum(axis=1) + 1e-5)
-    opacity = cv2.GaussianBlur(solid.astype(np.float32), (3, 3), 0.6)
-    opacity[band] += trust * (np.clip(share, 0, 1) - opacity[band])
-    opacity = np.where(evidence.on_screen & band, evidence.opacity, opacity)
-    return np.where(band, opacity, solid)
+    quality = 1 - 0.25 * max(0.0, 1 - seen_px / int(solid.sum()))
+    doubt = "most of it is outside the backdrop, and there are no frames of the empty rig"
+    return Matte(_soft_outline(solid, now, screen), quality, doubt if quality < LEAST_QUALITY else None)
+
+
+def _continued(frame: np.ndarray, solid: np.ndarray, on_screen: np.ndarray) -> np.ndarray:
+    """What has the colours of `solid` rather than those of the room to either side of it and above it."""
+    x, y, width, _ = cv2.boundingRect(solid)
+    seeds = np.full(solid.shape, cv2.GC_BGD, np.uint8)
+    seeds[max(0, y - width // 4) :, max(0, x - width // 4) : x + width + width // 4] = cv2.GC_PR_BGD
+    seeds[on_screen], seeds[solid > 0] = cv2.GC_BGD, cv2.GC_FGD
+    # Blacked out, the backdrop's many colours do not count as the room's.
+    small = shrink(frame * ~(on_screen > solid)[..., None], _GRAB_CUT_SIDE_PX)
+    seeds = cv2.resize(seeds, small.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    if min((seeds == cv2.GC_FGD).sum(), (seeds != cv2.GC_FGD).sum()) >= _LEAST_AREA_PX:
+        cv2.setRNGSeed(0)
+        cv2.grabCut(small, seeds, None, None, None, 2, cv2.GC_INIT_WITH_MASK)
+    return cv2.resize(255 * (seeds & 1), solid.shape[::-1], interpolation=cv2.INTER_LINEAR) > 127

@@ -41,6 +41,8 @@ class SceneSettings:
     """From 0 for black to 1 for white."""
     room_light: float = 0.42
     """The room's share of the light with all lamps on. The less it is, the deeper the shadows."""
+    lamp_softness: float = 0.03
+    """The width of a shadow's edge as a share of the subject's radius: 0.2 for a soft box."""
     noise: float = 1.0
     seed: int = 0
 
@@ -154,7 +156,10 @@ class Scene:
         return [
             Light(0, 90, *sphere, softness=0.08, ambient=True),
             *(Light(*half, *sphere, softness=0.1) for half in halves),
-            *(Light(azimuth, 50 if self.settings.top_down else 36, *sphere) for azimuth in azimuths),
+            *(
+                Light(azimuth, 50 if self.settings.top_down else 36, *sphere, self.settings.lamp_softness)
+                for azimuth in azimuths
+            ),
         ]
 
     def _light_colours(self, levels: tuple[float, ...], screen_halves: np.ndarray) -> np.ndarray:
