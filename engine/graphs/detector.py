@@ -25,13 +25,14 @@ FINALISTS = 4
 """Graphs that stay in the running for a candidate after the second size."""
 SAME_OBJECT_OVERLAP, SAME_OBJECT_INSIDE = 0.3, 0.7
 CALIBRATION_IMAGES = 8
+MOST_SIZES = 8
 
 
 class _Description(Frozen):
     roll_deg: float = Field(ge=0, le=180)
     midpoint: float = Field(ge=-1e6, le=1e6)
     softness: float = Field(ge=1e-6, le=1e6)
-    sizes: list[Any] = Field(min_length=1, max_length=8)
+    sizes: list[Any] = Field(min_length=1, max_length=MOST_SIZES)
 
 
 class _Found(NamedTuple):
@@ -170,7 +171,12 @@ def learn_detector(
     negatives: Sequence[np.ndarray] = (),
     seed: int = 0,
 ) -> GraphDetector:
-    """Graphs at several sizes, smallest first, from the same frames (§7.1.2), with calibrated scores."""
+    """Graphs at several sizes from the same frames (§7.1.2), with calibrated scores."""
+    if not (0 < len(sizes) <= MOST_SIZES and 0 <= roll_deg <= 180):
+        raise InputError(f"Graphs are learned at 1 to {MOST_SIZES} sizes, with a roll from 0 to 180 degrees.")
+    if len({settings.scoring for settings in sizes}) > 1:
+        raise InputError("All sizes must use the same scoring, since their similarities are averaged.")
+    sizes = sorted(sizes, key=lambda settings: settings.object_px)
     teacher, rng = Teacher(thing, sizes[-1], mirror, negatives), np.random.default_rng(seed)
     graphs = tuple(teacher.learn(settings, rng).graphs for settings in sizes)
     return _calibrated(GraphDetector(thing.name, graphs, roll_deg), teacher.background.images)

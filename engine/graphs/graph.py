@@ -15,6 +15,8 @@ from engine.graphs.settings import GraphSettings
 from engine.wavelets.plant import Frozen
 
 MAX_VALUE = 1e4
+_DRAWN_PATH = np.linspace(-1.4, 1.4, 7)
+"""As far as the envelope keeps over a third of its height."""
 Description = TypeVar("Description", bound=Frozen)
 
 
@@ -114,7 +116,7 @@ class ObjectGraphs:
         Given moved `nodes` in those units, each stroke follows its node.
         """
         strokes = self.arrays.strokes[self.rows(graph, STROKES)]
-        paths = self.settings.transform.plant.paths(strokes[:, 2:6]) + strokes[:, None, :2]
+        paths = self.settings.transform.plant.paths(strokes[:, 2:6], _DRAWN_PATH) + strokes[:, None, :2]
         paths /= self.geometry.box_px
         if nodes is not None:
             paths += (nodes - self.nodes(graph))[strokes[:, 6].astype(int), None]

@@ -70,13 +70,15 @@ class _Lesson:
         self.teacher, self.samples, self.settings, self.rng = teacher, teacher.samples, settings, rng
         self.geometry = self.samples.geometry(settings)
         self.backdrops = teacher.background.patches(160, self.geometry.patch_px, rng)
+        greys = np.array([0, 255, 30, 190], np.uint32) * np.uint32(0x010101)
+        self.plain_backdrops = np.tile(greys[:, None, None], self.backdrops.shape[1:])
         self.step, self.middle = settings.transform.step_px, self.geometry.patch_px / 2
         self.cells = self.geometry.patch_px // self.step
         self.metric: Metric = settings.metric
         if settings.scoring == "learned" and settings.learn_metric:
             largest = np.flatnonzero(teacher.groups == np.bincount(teacher.groups).argmax())
-            patches, _ = self.samples.varied(rng.choice(largest, 24), self.geometry, self.backdrops, rng)
-            area = self.samples.layout(largest, self.geometry)[1]
+            nodes, area = self.samples.layout(largest, self.geometry)
+            patches, _ = self._patches(rng.choice(largest, 24), nodes, for_clustering=True)
             self.metric = learn_metric(self._significant(patches, area), settings.metric)
 
     def graph(self, group: np.ndarray) -> tuple[Arrays, np.ndarray]:
@@ -85,15 +87,10 @@ class _Lesson:
         share = settings.patches * len(group) // len(self.samples)
         most = MOST_PATCHES if settings.scoring == "learned" else settings.pooled_examples
         drawn = np.resize(self.rng.permutation(group), min(max(share, FEWEST_PATCHES), most))
-        patches, marks = self.samples.varied(drawn, self.geometry, self.backdrops, self.rng)
         nodes, area = self.samples.layout(group, self.geometry)
-        if marks is None or marks.shape[1] != len(nodes):
-            nodes = nodes[np.isfinite(nodes[:, 0])]
-            moves = np.zeros((len(drawn), len(nodes), 2))
-        else:
-            moves = np.nan_to_num(marks - nodes)
-        pooled = slice(settings.pooled_examples)
-        strokes = self._strokes(self._significant(patches[pooled], area), nodes, moves[pooled])
+        pooled, moves = self._patches(drawn[: settings.pooled_examples], nodes, for_clustering=True)
+        strokes = self._strokes(self._significant(pooled, area), nodes, moves)
+        patches, moves = self._patches(drawn, nodes)
         features = self._candidates(strokes, nodes, area)
         values, misplaced = self._values(patches, features, moves)
         if settings.scoring == "learned":
@@ -112,6 +109,19 @@ class _Lesson:
         counts = np.array([[len(nodes), len(features), len(strokes), len(members)]])
         levels = np.array([[floor, level]])
         return Arrays(counts, levels, nodes, biases, features, weights, strokes, members, appearances), own
+
+    def _patches(
+        self, drawn: np.ndarray, nodes: np.ndarray, for_clustering: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Varied copies of samples, and how far each one's landmarks lie from the nodes.
+
+        Clustering sees masked objects nearly still and before plain backdrops, which show their whole outline.
+        """
+        backdrops, jitter = (self.plain_backdrops, 0.4) if for_clustering else (self.backdrops, 1.0)
+        patches, marks = self.samples.varied(drawn, self.geometry, backdrops, self.rng, jitter)
+        if marks is None or marks.shape[1] != len(nodes):
+            return patches, np.zeros((len(drawn), len(nodes), 2))
+        return patches, np.nan_to_num(marks - nodes)
 
     def _significant(self, patches: np.ndarray, area: np.ndarray) -> list[np.ndarray]:
         """Each patch's significant features on the object, from the patch's centre."""

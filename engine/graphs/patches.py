@@ -163,12 +163,20 @@ class Samples:
         return geometry.cut(self.atlas, self.example[samples], self.poses[samples], self.mirrored[samples])
 
     def varied(
-        self, samples: np.ndarray, geometry: Geometry, backdrops: np.ndarray, rng: np.random.Generator
+        self,
+        samples: np.ndarray,
+        geometry: Geometry,
+        backdrops: np.ndarray,
+        rng: np.random.Generator,
+        jitter: float = 1.0,
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Grey patches, slightly moved and relit, masked ones on random backdrops; and their landmarks in pixels."""
+        """Grey patches, moved a little and relit, masked ones on the backdrops; and their landmarks in pixels."""
         count, poses = len(samples), self.poses[samples]
-        shift = rng.uniform(-0.8, 0.8, (count, 2))
-        scale, roll = np.exp(rng.normal(0, SCALE_JITTER, count)), rng.normal(0, ROLL_JITTER_DEG, count)
+        shift = jitter * rng.uniform(-0.8, 0.8, (count, 2))
+        scale, roll = (
+            np.exp(rng.normal(0, jitter * SCALE_JITTER, count)),
+            rng.normal(0, jitter * ROLL_JITTER_DEG, count),
+        )
         sign = np.where(self.mirrored[samples], -1, 1)
         poses[:, :2] -= shift * np.column_stack([sign, np.ones(count)]) * poses[:, 2:3] / geometry.box_px
         poses[:, 2] /= scale
@@ -177,7 +185,7 @@ class Samples:
         relight(
             objects, random_colours(rng, count, LIGHT_STRENGTH), random_shading(rng, count, LIGHT_STRENGTH)
         )
-        patches = backdrops[rng.integers(len(backdrops), size=count)]
+        patches = backdrops[(rng.integers(len(backdrops)) + np.arange(count)) % len(backdrops)]
         paste(patches, np.arange(count), objects, objects)
         photograph(patches, rng)
         if self.landmarks is None:
@@ -186,7 +194,7 @@ class Samples:
         return grey_levels(patches), self.landmarks[samples] @ linear.transpose(0, 2, 1) + shift[:, None]
 
     def layout(self, members: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, np.ndarray]:
-        """The nodes of a group in pixels from the patch's centre, NaN where absent; and where the object lies."""
+        """A group's nodes from the patch's centre, NaN for unseen landmarks; and the pixels of the object."""
         size = self.shapes[members].mean(axis=0) * geometry.box_px
         middle, few = geometry.patch_px / 2, members[:: -(-len(members) // 24)]
         offsets = np.abs(np.arange(geometry.patch_px) + 0.5 - middle)
@@ -210,4 +218,5 @@ class Samples:
                 return nodes, area | near.any(axis=2)
         box = middle - size[0] / 2, middle - size[1] / 2, size[0], size[1]
         grid = landmark_grid(box, 255 * area.astype(np.uint8)) - middle
-        return (grid if np.isfinite(grid).any() else landmark_grid(box) - middle), area
+        grid = grid if np.isfinite(grid).any() else landmark_grid(box) - middle
+        return grid[np.isfinite(grid[:, 0])], area

@@ -47,7 +47,7 @@ class GraphSettings(Frozen):
     # The outlook (§8, §9)
     scoring: Literal["plain", "learned"] = "plain"
     """`learned` adds learned weights, a learned metric and alternatives to the published method."""
-    features: int = Field(96, ge=1, le=512)
+    features: int = Field(128, ge=1, le=512)
     """Per graph, with learned scoring."""
     alternatives: int = Field(2, ge=1, le=4)
     """Per landmark, with learned scoring."""
@@ -85,21 +85,25 @@ PLAIN = GraphSettings()
 
 LEARNED = GraphSettings(
     transform=Transform(
-        plant=Plant(wavelength_px=6.5, levels=1, curvatures=3, sizes=2, sigma_x=1.35, sigma_y=2.7, c_max=0.7),
+        plant=Plant(
+            wavelength_px=6.5, levels=1, curvatures=3, sizes=2, sigma_x=1.35, sigma_y=2.7, c_max=0.5, xi_s=0.2
+        ),
         step_px=2,
     ),
-    metric=Metric(e_x=3, e_y=3),
+    metric=Metric(e_x=2.5, e_y=2.5, e_alpha=0.35, e_c=2),
+    tau=0.3,
+    distinctness=2.2,
     object_px=44,
     activity_radius_px=6,
-    pooled_examples=16,
-    p2=0.6,
+    pooled_examples=12,
+    p2=0.35,
     theta1=0.5,
     theta2=1.9,
     scoring="learned",
 )
 """The default: a small plant on every second pixel, and graded values for the weights to work with."""
 
-PLAIN_SIZES = (PLAIN.changed(max_graphs=24),)
+PLAIN_SIZES = tuple(PLAIN.changed(object_px=object_px, patches=300, max_graphs=12) for object_px in (32, 64))
 LEARNED_SIZES = tuple(
     LEARNED.changed(object_px=object_px, features=features, patches=600, max_graphs=36)
     for object_px, features in ((28, 96), (44, 160), (64, 192))

@@ -1,0 +1,1 @@
+"""Pictures of wavelets and graphs, as BGR arrays."""
