@@ -51,8 +51,8 @@ class ObjectScore:
 
 def _match(
     name: str, image: LabelledImage, detections: Sequence[Detection | Found]
-) -> tuple[list[Case], ...]:
-    """Hits, false matches and labels never found. What falls on a crowd region is none of them."""
+) -> tuple[list[tuple[Case, bool]], list[Case]]:
+    """Each detection off the crowd regions with whether it is a hit, and the labels never found."""
     found = sorted((each for each in detections if each.name == name), key=lambda each: -each.score)
     found = found[:MAX_DETECTIONS]
     labels = [label for label in image.labels if label.name == name]
@@ -64,15 +64,15 @@ def _match(
             np.array([label.box for label in labels], float),
         )
         overlaps = coco_masks.iou(*boxes, crowd.astype(np.uint8))
-    waiting, hits, false = ~crowd, [], []
+    waiting, judged = ~crowd, []
     for detection, overlap in zip(found, overlaps, strict=True):
         if (overlap[waiting] >= MIN_IOU).any():
-            best = int(np.argmax(overlap * waiting))
+            best = np.argsort(overlap * waiting, kind="stable")[-1]  # of equals the last, as in COCO
             waiting[best] = False
-            hits.append(Case(detection.score, image, labels[best].box))
+            judged.append((Case(detection.score, image, labels[best].box), True))
         elif not (overlap[crowd] >= MIN_IOU).any():
-            false.append(Case(detection.score, image, detection.box))
-    return hits, false, [Case(0.0, image, labels[index].box) for index in np.flatnonzero(waiting)]
+            judged.append((Case(detection.score, image, detection.box), False))
+    return judged, [Case(0.0, image, labels[index].box) for index in np.flatnonzero(waiting)]
 
 
 def _score(
@@ -81,8 +81,8 @@ def _score(
     ranked: list[tuple[Case, bool]] = []
     misses: list[Case] = []
     for image, in_image in zip(dataset.images, detections, strict=True):
-        hits, false, never_found = _match(name, image, in_image)
-        ranked += [(case, True) for case in hits] + [(case, False) for case in false]
+        judged, never_found = _match(name, image, in_image)
+        ranked += judged
         misses += never_found
     ranked.sort(key=lambda pair: -pair[0].score)
     scores = np.array([case.score for case, _ in ranked])

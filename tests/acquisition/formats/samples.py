@@ -1,4 +1,4 @@
-"""One small data set, written out by hand in each format: a mug at x=10 y=20, 40 by 30, in a 100 by 80 photo."""
+"""The same labels in each format: a mug at x=10 y=20, 40 by 30, in a photo of 100 by 80."""
 
 import json
 
