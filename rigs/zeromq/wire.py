@@ -18,6 +18,7 @@ from rigs.errors import RigError
 MAX_HEADER_BYTES = 4096
 MAX_IMAGE_BYTES = 128 * 2**20
 MAX_PIXELS = 40_000_000
+_MAX_METADATA_BYTES = 2**20  # Pillow would search a broken JPEG to its end, byte by byte
 
 Part = bytes | memoryview
 
@@ -115,7 +116,7 @@ def _raw_size(header: Header, byte_count: int) -> tuple[int, int]:
 def _compressed_size(data: bytes) -> tuple[int, int]:
     # A few kilobytes can claim gigabytes of pixels, so read the size before anything is decoded.
     is_png = data.startswith(b"\x89PNG")
-    file = io.BytesIO(data)
+    file = io.BytesIO(data[:_MAX_METADATA_BYTES])
     try:
         size = (PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile)(file).size
     except (OSError, SyntaxError, ValueError, struct.error) as error:
