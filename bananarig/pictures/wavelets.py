@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from bananarig.pictures.sheets import INK, as_colour, blank, captioned, draw_lines, sheet
+from engine.errors import InputError
 from engine.graphs.features import Features
 from engine.graphs.settings import GraphSettings
 from engine.wavelets.plant import Plant
@@ -45,6 +46,8 @@ def plant_picture(plant: Plant) -> np.ndarray:
 
 def responses_picture(grey: np.ndarray, transform: Transform, wavelets: Sequence[int]) -> np.ndarray:
     """The image, then the response to each wavelet, with the wavelet in its corner."""
+    if not len(wavelets):
+        raise InputError("Name at least one wavelet to show.")
     maps, panels = (
         Responses(grey, transform).magnitudes(np.array(wavelets)),
         [captioned(_fitted(grey)[0], "image")],

@@ -52,7 +52,7 @@ class Background:
         sizes = self._atlas.sizes[images]
         step = np.minimum(np.exp(rng.uniform(-0.3, 0.9, count)), sizes.min(axis=1) / side_px)[:, None]
         centres = step * side_px / 2 + rng.random((count, 2)) * (sizes - step * side_px)
-        # Streets, shelves and poles make long level and upright lines, which clutter lacks unless it is stretched.
+        # Streets, shelves and poles make long level and upright lines, which clutter gets by stretching.
         stretch = np.exp(rng.normal(0, STRETCH, count))
         linear = (
             turning(rng.normal(0, 2, count))

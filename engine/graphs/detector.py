@@ -159,7 +159,7 @@ def _calibrated(detector: GraphDetector, backgrounds: Sequence[np.ndarray]) -> G
     own = level - floor
     false = max(float(np.mean(best)) - floor, 0.1 * own)
     # New examples match less well than those learned from, so the midpoint stays close to the false matches.
-    midpoint = max(min(0.9 * false + 0.1 * own, 0.75 * own), 0.95 * false)
+    midpoint = max(min(0.75 * false + 0.25 * own, 1.25 * false, 0.75 * own), 0.95 * false)
     return replace(detector, midpoint=floor + midpoint, softness=false / 12)
 
 

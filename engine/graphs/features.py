@@ -142,8 +142,7 @@ class Features:
     def __init__(
         self, images: np.ndarray, settings: GraphSettings, outside: np.ndarray | None = None
     ) -> None:
-        self.settings, self._images = settings, np.ascontiguousarray(images, np.float32)
-        self.responses = Responses(self._images, settings.transform)
+        self.settings, self.responses = settings, Responses(images, settings.transform)
         radius = settings.activity_radius_px // settings.transform.step_px
         self.activity = _activity(self.responses.gabor_magnitudes(), radius, settings.noise)
         """E(x), per image."""
@@ -160,7 +159,7 @@ class Features:
         maps = self.responses.magnitudes(wavelets % count)
         if len(wavelets) and wavelets[-1] == count:
             middle = (settings.theta1 + settings.theta2) / 2
-            _shade(self._images, settings.transform.step_px, self.activity, middle, maps)
+            _shade(self.responses.images, settings.transform.step_px, self.activity, middle, maps)
         _normalise(maps, self.activity, settings.theta1, settings.theta2, settings.scoring == "learned")
         return maps
 

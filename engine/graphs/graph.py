@@ -21,7 +21,10 @@ Description = TypeVar("Description", bound=Frozen)
 
 
 class Arrays(NamedTuple):
-    """Graph g owns the rows starts[g] to starts[g + 1] of a table. Points are pixels from the patch's centre."""
+    """Graph g owns the rows starts[g] to starts[g + 1] of a table.
+
+    Points are pixels from the patch's centre.
+    """
 
     starts: np.ndarray
     """[graph + 1, 4]: into the nodes, the features, the strokes and the members."""

@@ -20,6 +20,7 @@ from engine.wavelets.space import Metric
 FEWEST_PATCHES = 12
 MOST_PATCHES = 240
 PATCHES_PER_ALTERNATIVE = 12
+VIEW_FEATURES = 24
 FEWEST_STROKES = 12
 """If p2 leaves a graph fewer features than this, it keeps the best supported."""
 _CHUNK = 8
@@ -93,9 +94,15 @@ class _Lesson:
         patches, moves = self._patches(drawn, nodes)
         features = self._candidates(strokes, nodes, area)
         values, misplaced = self._values(patches, features, moves)
+        members, appearances, own = self._members(group, drawn, values)
         if settings.scoring == "learned":
-            chosen, weights, biases, floor = self._learned_weights(features, values, misplaced, len(nodes))
-            features, values = features[chosen], values[:, chosen]
+            chosen, weights, biases = self._learned_weights(features, values, misplaced, len(nodes))
+            # The chosen features are what the views share. A few more, of no weight, tell them apart.
+            telling = _most_varying(appearances, features) if len(members) > 1 else chosen[:0]
+            chosen, weights = np.append(chosen, telling), np.pad(weights, ((0, len(telling)), (0, 0)))
+            order, floor = np.argsort(features[chosen, 0], kind="stable"), 0.0
+            chosen, weights = chosen[order], weights[order]
+            features, values, appearances = features[chosen], values[:, chosen], appearances[:, chosen]
         else:
             counts = np.bincount(features[:, 0])
             weights = 1 / (counts[features[:, :1]] * np.count_nonzero(counts))
@@ -105,7 +112,6 @@ class _Lesson:
                 @ weights[:, 0]
             )
         level = max(values.mean(axis=0) @ weights.mean(axis=1) + biases.mean(axis=1).sum(), floor + 0.01)
-        members, appearances, own = self._members(group, drawn, values)
         counts = np.array([[len(nodes), len(features), len(strokes), len(members)]])
         levels = np.array([[floor, level]])
         return Arrays(counts, levels, nodes, biases, features, weights, strokes, members, appearances), own
@@ -115,7 +121,7 @@ class _Lesson:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Varied copies of samples, and how far each one's landmarks lie from the nodes.
 
-        Clustering sees masked objects nearly still and before plain backdrops, which show their whole outline.
+        Clustering sees masked objects nearly still, before plain backdrops that show their whole outline.
         """
         backdrops, jitter = (self.plain_backdrops, 0.4) if for_clustering else (self.backdrops, 1.0)
         patches, marks = self.samples.varied(drawn, self.geometry, backdrops, self.rng, jitter)
@@ -151,14 +157,21 @@ class _Lesson:
         return strokes[strokes[:, 7] >= enough, :7]
 
     def _candidates(self, strokes: np.ndarray, nodes: np.ndarray, area: np.ndarray) -> np.ndarray:
-        """Rows of (node, wavelet, row, column): the strokes, and for learned scoring every Gabor wavelet on the object."""
+        """Rows of (node, wavelet, row, column).
+
+        They are the strokes and, for learned scoring, the Gabor wavelets and the shade all over the object.
+        """
         plant, reach = self.settings.transform.plant, self.settings.reach
         cells = np.rint((strokes[:, 1::-1] + self.middle - 0.5) / self.step)
         features = np.column_stack([strokes[:, 6], plant.nearest(strokes[:, 2:6]), cells]).astype(np.int64)
         if self.settings.scoring == "learned":
             cells = np.argwhere(area[:: self.step, :: self.step])
             owners = _nearest_node(cells[:, None, ::-1] * self.step + 0.5 - self.middle, nodes)
-            wavelets = np.append(plant.gabor_indices(), plant.count)
+            wavelets = (
+                np.append(plant.gabor_indices(), plant.count)
+                if self.settings.shade
+                else plant.gabor_indices()
+            )
             lattice = np.column_stack([owners, np.zeros(len(cells), int), cells]).repeat(
                 len(wavelets), axis=0
             )
@@ -193,8 +206,8 @@ class _Lesson:
 
     def _learned_weights(
         self, features: np.ndarray, values: np.ndarray, misplaced: np.ndarray, nodes: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-        """The chosen features, by node; their weights; the nodes' biases; the background's similarity."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The chosen features, by node; their weights; and biases that give the background similarity 0."""
         settings, statistics = self.settings, self.teacher.background.statistics(self.settings)
         chosen, shared, covariance = discriminant(
             features[:, 1:].copy(), values, misplaced, statistics, settings.features
@@ -218,7 +231,7 @@ class _Lesson:
                 weights[own] += more_weights
                 biases[node] += more_biases
         spread = background_spread(features[chosen, 1:].copy(), shared, statistics)
-        return chosen, weights / spread, biases / spread, 0.0
+        return chosen, weights / spread, biases / spread
 
     def _members(
         self, group: np.ndarray, drawn: np.ndarray, values: np.ndarray
@@ -241,6 +254,13 @@ class _Lesson:
             )
             own[poses[group] == kinds[k]] = index
         return np.array(members), np.rint(255 * appearances[order]), own
+
+
+def _most_varying(appearances: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """The features that differ most between views, no two from the same 2 × 2 cells."""
+    order = np.argsort(-appearances.var(axis=0), kind="stable")[: 8 * VIEW_FEATURES]
+    firsts = np.unique(features[order, 2:] // 2 @ (1 << 16, 1), return_index=True)[1]
+    return np.asarray(order[np.sort(firsts)[:VIEW_FEATURES]])
 
 
 def _nearest_node(points: np.ndarray, nodes: np.ndarray) -> np.ndarray:

@@ -63,6 +63,8 @@ def _node_similarities(maps: np.ndarray, slots: np.ndarray, a: Arrays, graph: in
                 sums[i] = bias
             for f in range(first, last):
                 slot, weight = uint64(slots[features[f, 1]]), weights[f, kind]
+                if weight == 0:
+                    continue
                 at = uint64((features[f, 2] - side // 2) * pitch + features[f, 3] - side // 2)
                 for i in range(uint64(len(sums))):
                     sums[i] += weight * flat[slot, at + i]
@@ -195,7 +197,7 @@ def _match(
     results: np.ndarray,
     landmarks: np.ndarray,
 ) -> None:
-    """results[patch]: graph, member, similarity, fit, x, y, scale, roll, then the shortlist's similarities."""
+    """results[patch]: graph, member, similarity, fit, x, y, scale, roll, then each graph's similarity."""
     local = np.empty((landmarks.shape[1], 2 * reach + 1, 2 * reach + 1), np.float32)
     places, pose = np.zeros((landmarks.shape[1], 2), np.int64), np.zeros(4)
     for patch in range(len(maps)):
@@ -209,10 +211,10 @@ def _match(
             results[patch, 8 + k] = similarity = _move_graph(local, nodes, step, places, pose)
             if k == 0 or similarity > best:
                 best, landmarks[patch] = similarity, np.nan
+                results[patch, 1] = _nearest_member(maps[patch], slots, a, graph, places, reach)
                 _move_nodes(local, len(nodes), price, places)
                 _place_landmarks(local, nodes, places, step, price, pose, landmarks[patch])
                 results[patch, 0] = graph
-                results[patch, 1] = _nearest_member(maps[patch], slots, a, graph, places, reach)
                 results[patch, 2], results[patch, 3] = similarity, (similarity - floor) / (level - floor)
                 results[patch, 4], results[patch, 5] = pose[0], pose[1]
                 results[patch, 6], results[patch, 7] = 1 + pose[2], pose[3] * 180 / np.pi
@@ -220,7 +222,7 @@ def _match(
 
 @kernel
 def _read_by(reads: np.ndarray, shortlists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The wavelets that these graphs read, and each wavelet's slot among them; no slots for an unknown graph."""
+    """The wavelets that these graphs read, and each one's slot among them; no slots for an unknown graph."""
     wavelets, slots, count = np.empty(reads.shape[1], np.int64), np.empty(reads.shape[1], np.int64), 0
     for wavelet in range(reads.shape[1]):
         read = False

@@ -170,7 +170,7 @@ class Samples:
         rng: np.random.Generator,
         jitter: float = 1.0,
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Grey patches, moved a little and relit, masked ones on the backdrops; and their landmarks in pixels."""
+        """Grey patches, moved a little and relit, masked ones on the backdrops; and their landmarks."""
         count, poses = len(samples), self.poses[samples]
         shift = jitter * rng.uniform(-0.8, 0.8, (count, 2))
         scale, roll = (

@@ -51,6 +51,8 @@ class GraphSettings(Frozen):
     """Per graph, with learned scoring."""
     alternatives: int = Field(2, ge=1, le=4)
     """Per landmark, with learned scoring."""
+    shade: bool = True
+    """With learned scoring: let features also read how dark or bright a place is, which magnitudes cannot."""
     learn_metric: bool = True
     """With learned scoring: fit the clustering's metric to how this object's features vary."""
     patches: int = Field(1000, ge=1, le=20_000)

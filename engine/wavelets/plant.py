@@ -85,7 +85,7 @@ class Plant(Frozen):
         return np.arange(self.count).reshape(self.shape)[:, :, self.curvatures // 2, 0].ravel()
 
     def nearest(self, parameters: np.ndarray) -> np.ndarray:
-        """The index of the wavelet closest to each (frequency, angle, curvature, size), across the seam too."""
+        """The wavelet closest to each (frequency, angle, curvature, size), across the seam too."""
         frequency, angle, curvature, size = parameters.T
         turns, orientation = np.divmod(
             np.rint(angle / np.pi * self.orientations).astype(int), self.orientations
@@ -99,7 +99,7 @@ class Plant(Frozen):
         return np.asarray(np.ravel_multi_index((level, orientation, bend, length), self.shape))
 
     def wavelets(self, parameters: np.ndarray) -> np.ndarray:
-        """G·(F - DC) of unit L2 norm for each (frequency, angle, curvature, size), as [wavelet, row, column]."""
+        """G·(F - DC) of unit L2 norm for each (frequency, angle, curvature, size): [wavelet, row, column]."""
         y, x = np.mgrid[-self.radius_px : self.radius_px + 1, -self.radius_px : self.radius_px + 1]
         frequency, angle, curvature, size = parameters.T[:, :, None, None]
         along = (-x * np.sin(angle) + y * np.cos(angle)) / self.wavelength_px

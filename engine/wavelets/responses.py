@@ -166,13 +166,13 @@ class Responses:
         if images.ndim not in (2, 3) or images.size == 0:
             raise InputError(f"Responses need a grey image or a stack of them, not the shape {images.shape}.")
         self.transform, self._single = transform, images.ndim == 2
-        stack = np.ascontiguousarray(images, np.float32).reshape(-1, *images.shape[-2:])
         step, plant = transform.step_px, transform.plant
-        self.shape = -(-stack.shape[1] // step), -(-stack.shape[2] // step)
-        self._count = len(stack)
+        self.shape = -(-images.shape[-2] // step), -(-images.shape[-1] // step)
+        self._count = 1 if self._single else len(images)
         self._check_size(
             4 * plant.levels * plant.orientations if transform.mode == "virtual" else 3 * plant.count
         )
+        self.images = stack = np.ascontiguousarray(images, np.float32).reshape(-1, *images.shape[-2:])
         self._stored: np.ndarray | None = None
         if transform.mode == "exact":
             padded = np.stack([self._padded(image, plant.radius_px) for image in stack])
