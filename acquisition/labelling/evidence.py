@@ -15,7 +15,6 @@ _UNCHANGED = 1.2
 _LIT_BY_A_LAMP = 0.3
 _PARTLY_LIT = 0.4
 _BRIGHTER_UNDER_A_LAMP = 1.5
-_BRIGHTER_IN_ROOM_LIGHT = 0.8
 _ON_LASTING_EDGE = 0.08
 _FOREIGN_COLOUR = 0.2
 _NEAR_OUTLINE = 1.5
@@ -53,14 +52,7 @@ def beside_screen(seen: Comparison, lasting_edges: np.ndarray) -> np.ndarray:
         against = np.maximum(against, lit_as_before * (1 - ramp(tinted, 1, 2)))
     deepest_shadow = 0.3 * empty.min(axis=0)
     if seen.room:
-        change, level = seen.room.change.mean(axis=0), empty.max(axis=0)
-        deepest_shadow = np.maximum(seen.room.now.mean(axis=0) - change, 0)
-        error = 0.7 * seen.room.noise_gain * (noise + slack) * (level + BLACK) + _SHADE_TOLERANCE * level
-        brighter = ramp(change / (error + 0.075 * np.abs(now - empty).max(axis=0)), 0.3, 1.5) * (
-            level < _CLIPPED
-        )
-        signs.append(_BRIGHTER_IN_ROOM_LIGHT * brighter)
-        against = against * (1 - ramp(brighter, 0, 0.3))
+        deepest_shadow = np.maximum((seen.room.now - seen.room.change).mean(axis=0), 0)
     below_shadow = np.log((deepest_shadow + BLACK) / (now.max(axis=0) + BLACK)) - 2 * slack - noise
     signs.append(CERTAIN * ramp(below_shadow, 0.7, 1.9))
 

@@ -12,6 +12,7 @@ from acquisition.labelling.cut import CERTAIN, Cutter
 from acquisition.labelling.edges import find_edges
 from acquisition.labelling.empty_rig import LEAST_SCREEN_SWING, EmptyRig, Matched
 from acquisition.labelling.evidence import beside_screen, foreign_colours
+from acquisition.labelling.outline import soft_mask
 from acquisition.labelling.screen import (
     ScreenMatte,
     matte_without_empty_rig,
@@ -42,6 +43,7 @@ class Matte(NamedTuple):
 
 class _Weighed(NamedTuple):
     now: Stack
+    empty: Stack
     screen: ScreenMatte
     evidence: np.ndarray
     cutter: Cutter
@@ -61,7 +63,7 @@ def find_object(frames: Sequence[np.ndarray], groups: Groups, empty: EmptyRig | 
         weighed, solid = _solid(frames, matched, groups, region)
     if (area := int(solid.sum())) < _LEAST_AREA_PX:
         return Matte(mask, 0.0, "nothing differs from the empty rig")
-    mask[region] = _soft_outline(solid, weighed.now, weighed.screen)
+    mask[region] = soft_mask(solid, weighed.now.lit, weighed.empty.lit, weighed.screen)
     inside = cv2.erode(solid, np.ones((int(0.1 * area**0.5) + 1,) * 2, np.uint8))
     restless = cv2.morphologyEx(weighed.screen.restless.view(np.uint8), cv2.MORPH_OPEN, None) > inside
     faults = {
@@ -81,7 +83,7 @@ def _weigh(frames: Sequence[np.ndarray], empty: Matched, groups: Groups, tie_sca
     by_screen = np.clip(20 * (screen.opacity - _LEAST_OPACITY), -CERTAIN, CERTAIN)
     evidence = np.where(screen.on_screen, by_screen, beside_screen(seen, edges.lasting))
     evidence += foreign_colours(seen, evidence)
-    return _Weighed(now, screen, evidence, Cutter(frames[0], [tie_scale * tie for tie in edges.ties]))
+    return _Weighed(now, before, screen, evidence, Cutter(frames[0], [tie_scale * tie for tie in edges.ties]))
 
 
 def _whereabouts(frames: Sequence[np.ndarray], empty: Matched, groups: Groups) -> tuple[Region, float]:
@@ -140,27 +142,6 @@ def _uncertain_px(weighed: _Weighed) -> float:
     return 0.5 * int((least != most).sum())
 
 
-def _soft_outline(solid: np.ndarray, now: Stack, screen: ScreenMatte) -> np.ndarray:
-    """Opacity, uint8. A pixel on the outline is a mix of the colours just inside and just outside it."""
-    inner, outer = cv2.erode(solid, None), 1 - cv2.dilate(solid, None)
-    opacity = np.where(
-        screen.on_screen, screen.opacity, cv2.GaussianBlur(solid.astype(np.float32), (3, 3), 0.6)
-    )
-    outline = (inner | outer) == 0
-    rows, columns = np.nonzero(outline & ~screen.on_screen)
-    steps = np.indices((5, 5)).reshape(2, -1, 1) - 2
-    around = np.clip(rows + steps[0], 0, len(solid) - 1), np.clip(columns + steps[1], 0, solid.shape[1] - 1)
-    colours = now.lit.reshape(-1, *solid.shape)
-    near, sides = colours[:, *around], np.stack([inner[around], outer[around]]).astype(np.float32)
-    counts = sides.sum(axis=1)
-    front, back = np.einsum("snp,cnp->scp", sides, near) / np.maximum(counts, 1)[:, None]
-    power = np.square(front - back).sum(axis=0)
-    share = np.clip(((colours[:, rows, columns] - back) * (front - back)).sum(axis=0) / (power + 1e-9), 0, 1)
-    trust = counts.all(axis=0) * power / (power + 0.003 * np.square(back).sum(axis=0) + 1e-5)
-    opacity[rows, columns] += trust * (share - opacity[rows, columns])
-    return np.rint(255 * np.where(outline, opacity, solid)).astype(np.uint8)
-
-
 def _without_empty_rig(frames: Sequence[np.ndarray], groups: Groups) -> Matte:
     """The backdrop still shows what is in front of it. Beyond its edge, such as below the shoulders, colour decides."""
     now = Stack.of(frames, groups)
@@ -179,7 +160,11 @@ def _without_empty_rig(frames: Sequence[np.ndarray], groups: Groups) -> Matte:
         )
     quality = 1 - 0.25 * max(0.0, 1 - seen_px / int(solid.sum()))
     doubt = "most of it is outside the backdrop, and there are no frames of the empty rig"
-    return Matte(_soft_outline(solid, now, screen), quality, doubt if quality < LEAST_QUALITY else None)
+    return Matte(
+        soft_mask(solid, now.lit, np.ones_like(now.lit), screen),
+        quality,
+        doubt if quality < LEAST_QUALITY else None,
+    )
 
 
 def _continued(frame: np.ndarray, solid: np.ndarray, on_screen: np.ndarray) -> np.ndarray:

@@ -105,7 +105,10 @@ def _new_labels(recording: Recording) -> list[PoseLabel]:
         matte = find_object([_working_copy(frame, size) for frame in pose.frames], groups, empty)
         mask = cv2.resize(matte.mask, size, interpolation=cv2.INTER_LINEAR)
         progress.update()
-        return PoseLabel.of_mask(pose.index, mask, matte.quality, matte.doubt)
+        doubt = matte.doubt or _cut_off(matte.mask, pose)
+        if empty is None and recording.plan.empty_frames:
+            doubt = "the frames of the empty rig are missing; finish with: bananarig capture --resume"
+        return PoseLabel.of_mask(pose.index, mask, matte.quality, doubt)
 
     labels = []
     with progress:
@@ -115,6 +118,15 @@ def _new_labels(recording: Recording) -> list[PoseLabel]:
                 partial(label, EmptyRig(frames, groups) if frames else None), at_tilt, threads
             )
     return sorted(labels, key=lambda each: each.pose)
+
+
+def _cut_off(mask: np.ndarray, pose: PoseFrames) -> str | None:
+    """An object on a turntable should be wholly in view. A seated person, who has no angle, need not be."""
+    solid = mask >= 128
+    on_border_px = solid[[0, -1]].sum() + solid[:, [0, -1]].sum()
+    if pose.pose.angle_deg is not None and on_border_px > 0.15 * solid.sum() ** 0.5:
+        return "it reaches out of the picture; move the camera back"
+    return None
 
 
 def _working_copy(frame: Frame, size: Size) -> np.ndarray:

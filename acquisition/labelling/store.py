@@ -3,7 +3,6 @@
 Labels can be made again from the frames, and decisions cannot, so the two are kept apart.
 """
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,6 +103,10 @@ class _ReviewFile(Frozen):
     decisions: dict[int, Decision]
 
 
+class _AnyVersion(BaseModel):
+    version: int = FORMAT_VERSION
+
+
 _File = TypeVar("_File", bound=BaseModel)
 
 
@@ -114,7 +117,9 @@ def log_lines(recording: Recording) -> int:
 
 def save_labels(recording: Recording, labels: Iterable[PoseLabel], made_at_lines: int | None = None) -> None:
     """Replace the recording's labels, all or nothing. Call it after the last frame has been added."""
-    with new_folder(recording.path / LABELS_FOLDER, force=True, marker="*") as folder:
+    path = recording.path / LABELS_FOLDER
+    marker = LABELS_FILE if (path / LABELS_FILE).exists() else "pose*.png"
+    with new_folder(path, force=True, marker=marker) as folder:
         entries = [_save_entry(label, folder) for label in labels]
         content = _LabelsFile(log_lines=made_at_lines or log_lines(recording), poses=entries)
         write_atomically(folder / LABELS_FILE, content.model_dump_json().encode())
@@ -173,18 +178,15 @@ def _read(path: Path, model: type[_File], advice: str) -> _File | None:
         return None
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES // 2**20} MB.")
+    content = path.read_bytes()
     try:
-        fields = json.loads(path.read_bytes())
-        version = fields.get("version") if isinstance(fields, dict) else None
-        if isinstance(version, int) and version > FORMAT_VERSION:
+        if (version := _AnyVersion.model_validate_json(content).version) > FORMAT_VERSION:
             raise InputError(
                 f"{path} has format version {version}, and this bananarig reads up to {FORMAT_VERSION}. "
                 "Upgrade bananarig."
             )
-        return model.model_validate(fields)
+        return model.model_validate_json(content)
     except ValidationError as error:
         problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"]))
-        raise InputError(f"{path} is damaged ({where}: {problem['msg']}). {advice}") from error
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is damaged ({error}). {advice}") from error
+        cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
+        raise InputError(f"{path} is damaged ({cause}). {advice}") from error
