@@ -112,7 +112,7 @@ class Backgrounds:
         sizes, object_px = self.atlas.sizes[image], self._object_px[image]
         natural = (object_px > 0) & (rng.random(count) < 0.7)  # the object's own place, as it will be seen
         widest = np.clip((sizes / extent).min(axis=1) * 1.2, _LEAST_OBJECT_PX, 160)
-        side_px = widest * (_LEAST_OBJECT_PX / widest) ** (rng.random(count) ** 1.5)
+        side_px = widest * (_LEAST_OBJECT_PX / widest) ** (rng.random(count) ** E("ZO", 3))
         side_px = np.where(natural, object_px * np.exp(rng.normal(0, 0.3, count)), side_px)
         upright = natural | (rng.random(count) < 0.5)
         turn = np.where(
@@ -125,7 +125,7 @@ class Backgrounds:
         colours = random_colours(rng, count, 1.1, grey)
         swapped = np.flatnonzero(~natural & (rng.random(count) < 0.2))
         colours[swapped, :, :3] = colours[swapped][:, :, rng.permutation(3)]
-        harsh = ~natural & (rng.random(count) < E("HS", 0.15))  # as in print, or under hard light
+        harsh = ~natural & (rng.random(count) < E("HS", 0.25))  # as in print, or under hard light
         contrast = np.where(harsh, rng.uniform(1.5, 4, count), 1)[:, None]
         colours[:, :, :4] *= contrast[..., None]
         colours[:, :, 3] += (1 - contrast) * rng.uniform(60, 150, (count, 1))

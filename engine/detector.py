@@ -21,10 +21,10 @@ from engine.tune import E
 _HOPELESS_LOGIT = E("HL", -4.0)
 _SHORTLIST = 3
 _MOST_PLACES_PER_JOB = 48
-_REFINED_FROM_SCORE = 0.3
+_REFINED_FROM_SCORE = E("RF", 0.3)
 _LEAST_SUPPORT = 0.5
 """The share of a view's edges that must be found for the fitted pose to replace the estimated one."""
-DEBUG: list = []
+DEBUG: dict = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ class Detector:
                 graph,
             )
             if E("DBG", 0):
-                found.__dict__["dbg"] = (
+                DEBUG[id(nodes)] = (
                     first[n],
                     opinion.logits[place[n]],
                     matches.fit[n],
@@ -106,6 +106,7 @@ class Detector:
                     support,
                     chances[n].max(),
                     chances[n].argmax(),
+                    nodes,
                 )
             if place[n] not in best or merit > best[place[n]][0]:
                 best[place[n]] = merit, found

@@ -10,8 +10,9 @@ from engine.detector import Detector
 from engine.errors import InputError
 from engine.finder.cascade import LEAVES, Cascade
 from engine.finder.channels import CHANNELS
-from engine.finder.judge import CELLS, DEPTH, PATCH_PX, ROLLS, Judge, roll_bins_deg
+from engine.finder.judge import CELLS, DEPTH, PATCH_PX, Judge, output_count
 from engine.finder.network import Layer
+from engine.finder.products import LANES
 from engine.graphs.graph import ObjectGraphs
 from engine.pixels import Frame
 from engine.refining.shapes import Shapes
@@ -99,13 +100,13 @@ def from_stored(name: str, description: Any, arrays: Mapping[str, np.ndarray]) -
 
     layers, cells, depth = [], CELLS, DEPTH
     for index, (side, stride) in enumerate(known.layers):
-        weights = take(f"judge/weights{index}", "f2", None, side * side * depth, limit=100)
-        require(side <= cells and len(weights), "the judge")
-        cells, depth = (cells - side) // stride + 1, len(weights)
+        weights = take(f"judge/weights{index}", "f2", side * side * depth, None, limit=100)
+        require(side <= cells and weights.size and weights.shape[1] % LANES == 0, "the judge")
+        cells, depth = (cells - side) // stride + 1, weights.shape[1]
         layers.append(Layer(weights, take(f"judge/bias{index}", "f4", depth), side, stride))
-    require(cells == 1 and depth == ROLLS + len(roll_bins_deg(known.max_roll_deg)) + views, "the judge")
+    require(cells == 1 and depth == output_count(known.max_roll_deg, views), "the judge")
     means, gains = take("judge/means", "f4", DEPTH), take("judge/gains", "f4", DEPTH, limit=1)
-    judge = Judge(layers, means, gains, Frame((PATCH_PX, PATCH_PX), known.zoom), known.max_roll_deg)
+    judge = Judge(layers, means, gains, Frame((PATCH_PX, PATCH_PX), known.zoom), known.max_roll_deg, views)
 
     shapes = Shapes(
         take("shapes/outlines", "f2", views, None, 2),

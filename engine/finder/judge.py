@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.finder.channels import CELL_PX, CHANNELS, channels
-from engine.finder.network import Layer, forward
+from engine.finder.network import Layer, activations
+from engine.finder.products import LANES
 from engine.jit import kernel
 from engine.pixels import Atlas, Frame
 from engine.tune import E
@@ -61,6 +62,11 @@ def roll_bins_deg(max_roll_deg: float) -> np.ndarray:
     return bins[1:] if max_roll_deg == 180 else bins
 
 
+def output_count(max_roll_deg: float, views: int) -> int:
+    """With unused ones at the end, to fill the last vector."""
+    return -(-(ROLLS + len(roll_bins_deg(max_roll_deg)) + views) // LANES) * LANES
+
+
 def softmax(logits: np.ndarray) -> np.ndarray:
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
@@ -90,6 +96,7 @@ class Judge:
     frame: Frame
     """A thin object is stretched to fill the patch."""
     max_roll_deg: float
+    views: int
 
     @cached_property
     def roll_bins_deg(self) -> np.ndarray:
@@ -103,7 +110,7 @@ class Judge:
         return standardised(cells, which, *self._scaling)
 
     def outputs(self, cells: np.ndarray) -> np.ndarray:
-        return forward(self.layers, self.inputs(cells, np.arange(len(cells))))
+        return activations(self.layers, self.inputs(cells, np.arange(len(cells))))[-1][:, 0, 0]
 
     def look(self, atlas: Atlas, grey: bool, boxes: np.ndarray) -> Opinion:
         """Judge the first image of the atlas around these boxes."""
@@ -121,5 +128,5 @@ class Judge:
             centres + shifts[:, CENTRE_SHIFT],
             lengths[:, LOG_SIDE],
             outputs[:, ROLLS:members],
-            outputs[:, members:],
+            outputs[:, members : members + self.views],
         )

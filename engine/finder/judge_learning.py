@@ -1,7 +1,6 @@
 """Learning the judge, against the backgrounds' windows that get past the cascade."""
 
 import os
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 from engine.finder import judge as outputs
 from engine.finder.cascade import Cascade
 from engine.finder.cascade_learning import background_maps
-from engine.finder.channels import CELL_PX
+from engine.finder.channels import CELL_PX, COLOURLESS
 from engine.finder.judge import (
     DEPTH,
     GEOMETRY_GAIN,
@@ -21,16 +20,17 @@ from engine.finder.judge import (
     describe,
     softmax,
 )
-from engine.finder.network import Trainer
+from engine.finder.optimiser import Batch, Trainer
 from engine.finder.studio import Studio, in_batches
+from engine.jit import kernel
 from engine.lighting import photograph
 from engine.pixels import Frame
 from engine.tune import E
 
-_HIDDEN_LAYERS = eval(os.environ.get("NET", "(32,4,2),(64,6,1)"))
+_HIDDEN_LAYERS = eval(os.environ.get("NET", "(16,2,1),(32,3,2),(48,3,1),(64,2,2),(96,2,1)"))
 """Units, side and stride."""
-_POSITIVES, _NEGATIVES, _DECOYS = E("P2", 16000), E("N2", 14000), E("D2", 5000)
-_STEPS, _HALF_BATCH = int(E("STEPS", 1200)), int(E("B", 64))
+_POSITIVES, _NEGATIVES, _DECOYS = E("P2", 15000), E("N2", 12000), E("D2", 4000)
+_STEPS, _HALF_BATCH = int(E("STEPS", 1000)), int(E("B", 64))
 _STEPS_PER_DRAW = 50
 _MAX_STRETCH = E("MS", 2.0)
 
@@ -73,6 +73,30 @@ def _false_candidates(
     return describe(pixels, parts.grey)
 
 
+@kernel
+def _vary(
+    inputs: np.ndarray, draws: np.ndarray, noise: np.ndarray, spread: float, patch_share: float
+) -> None:
+    """Keep a batch (positives, then negatives) from being learned by heart: hide a part of some, add noise to all."""
+    count = len(inputs)
+    for n in range(count):
+        chance, donor, x, y, width, height, start = draws[n]
+        if chance < patch_share:
+            source, left, top = (
+                inputs[count // 2 + int(donor * count / 2)],
+                int(x * CELLS) - 2,
+                int(y * CELLS) - 2,
+            )
+            for row in range(max(top, 0), min(top + 3 + int(5 * height), CELLS)):
+                for column in range(max(left, 0), min(left + 3 + int(5 * width), CELLS)):
+                    for channel in range(COLOURLESS):
+                        inputs[n, row, column, channel] = source[row, column, channel]
+        values = inputs[n].ravel()
+        grain = noise[int(start * (len(noise) - len(values))) :]
+        for i in range(len(values)):
+            values[i] += np.float32(spread) * grain[i]
+
+
 class _Lessons:
     """Samples, positives first, drawn more often the worse the judge last did on them."""
 
@@ -92,7 +116,7 @@ class _Lessons:
             return samples.start + rng.choice(len(odds), (steps, 2, _HALF_BATCH // 2), p=odds / odds.sum())
 
         return np.concatenate(
-            [among(slice(0, self._count), E("HP", 0.5)), among(slice(self._count, None), E("HN", 0.1))],
+            [among(slice(0, self._count), E("HP", 0.3)), among(slice(self._count, None), E("HN", 0.06))],
             axis=2,
         )
 
@@ -100,15 +124,15 @@ class _Lessons:
         """Of logistic loss on the score, Huber loss on the geometry, and cross-entropy on roll and view."""
         count, members = len(which) // 2, ROLLS + self._rolls.shape[1]
         ours, guesses, gradient = which[:count], answers[:count], np.zeros_like(answers)
-        gradient[:count, :ROLLS] = E("GW", 0.5) * np.clip(
+        gradient[:count, :ROLLS] = E("GW", 1.0) * np.clip(
             guesses[:, :ROLLS] - self._truth.geometry[ours], -0.5, 0.5
         )
-        gradient[:count, ROLLS:members] = E("RW", 0.3) * (
+        gradient[:count, ROLLS:members] = E("RW", 0.4) * (
             softmax(guesses[:, ROLLS:members]) - self._rolls[ours]
         )
         chances = softmax(guesses[:, members:])
         chances[np.arange(count), self._truth.member[ours]] -= 1
-        gradient[:count, members:] = E("AW", 0.15) * chances
+        gradient[:count, members:] = E("AW", 0.3) * chances
         error = 0.5 + 0.5 * np.tanh(answers[:, outputs.SCORE] / 2) - (which < self._count)
         self._errors[which] = np.abs(error)
         gradient[:, outputs.SCORE] = error + E("LG", 0.0) * answers[:, outputs.SCORE]
@@ -129,20 +153,33 @@ def learn_judge(
     bins_deg = outputs.roll_bins_deg(studio.max_roll_deg)
     lessons = _Lessons(positives, np.concatenate(negatives), bins_deg)
     some = lessons.cells[::40].reshape(-1, DEPTH).astype(np.float32)
-    trainer = Trainer(DEPTH, [*_HIDDEN_LAYERS, (ROLLS + len(bins_deg) + member_count, 1, 1)], rng)
-    judge = Judge(trainer.layers, some.mean(axis=0), 1 / (some.std(axis=0) + 10), frame, studio.max_roll_deg)
+    trainer = Trainer(
+        DEPTH, [*_HIDDEN_LAYERS, (outputs.output_count(studio.max_roll_deg, member_count), 1, 1)], rng
+    )
+    judge = Judge(
+        trainer.layers,
+        some.mean(axis=0),
+        1 / (some.std(axis=0) + 10),
+        frame,
+        studio.max_roll_deg,
+        member_count,
+    )
 
-    def half_batch(which: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-        return judge.inputs(lessons.cells, which), partial(lessons.gradient, which)
+    noise = rng.standard_normal(1 << 15, np.float32)
+
+    def half_batch(which: np.ndarray, draws: np.ndarray) -> Batch:
+        inputs = judge.inputs(lessons.cells, which)
+        _vary(inputs, draws, noise, E("NZ", 0.25), E("CM", 0.3))
+        return inputs, partial(lessons.gradient, which)
 
     for step in range(_STEPS):
         if step % _STEPS_PER_DRAW == 0:
             drawn = lessons.draw(rng, _STEPS_PER_DRAW)
         done = (step + 1) / _STEPS
-        rate = E("LR", 0.003) * min(done / 0.08, (1 - done) / 0.92)
-        trainer.step(
-            [partial(half_batch, which) for which in drawn[step % _STEPS_PER_DRAW]], rate, E("WD", 0.1)
-        )
+        halves = [
+            partial(half_batch, which, rng.random((len(which), 7))) for which in drawn[step % _STEPS_PER_DRAW]
+        ]
+        trainer.step(halves, pace=min(done / 0.05, (1 - done) / 0.8, 1))
     for layer in judge.layers:
         layer.weights[:] = layer.weights.astype(np.float16)  # as the model file will hold them
     return judge

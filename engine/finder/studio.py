@@ -92,12 +92,12 @@ class Studio:
                 self._background(rng, frame, grey),
                 self.sprites.cut(poses, sides, centres, frame),
             )
-        for share in (E("O1", 0.45), E("O2", 0.15)):  # things in front
+        for share in (E("O1", 0.6), E("O2", 0.35)):  # things in front
             which = np.flatnonzero(rng.random(count) < share)
             spots = box_centres[which] + box_sizes[which] * _random_offsets(
                 rng, rng.uniform(0.3, 0.75, len(which))
             )
-            radii = np.sqrt(box_sizes[which].prod(axis=1)) * rng.uniform(0.25, E("OR", 0.7), len(which))
+            radii = np.sqrt(box_sizes[which].prod(axis=1)) * rng.uniform(0.25, E("OR", 0.75), len(which))
             self._add_things(rng, frame, pixels, grey, which, spots, radii)
         _cut_by_border(rng, pixels, frame.to_pixels(box_centres), box_sizes * frame.zoom)
         photograph(pixels, rng)
