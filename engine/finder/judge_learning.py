@@ -11,6 +11,7 @@ from engine.finder.cascade import Cascade
 from engine.finder.cascade_learning import background_maps
 from engine.finder.channels import CELL_PX, COLOURLESS
 from engine.finder.judge import (
+    CELLS,
     DEPTH,
     GEOMETRY_GAIN,
     OBJECT_PX,
@@ -111,14 +112,17 @@ class _Lessons:
     def draw(self, rng: np.random.Generator, steps: int) -> np.ndarray:
         """[step, half, sample]: in each half batch, positives and then as many negatives."""
 
-        def among(samples: slice, floor: float) -> np.ndarray:
+        def among(samples: np.ndarray, floor: float) -> np.ndarray:
             odds = self._errors[samples] + floor
-            return samples.start + rng.choice(len(odds), (steps, 2, _HALF_BATCH // 2), p=odds / odds.sum())
+            return rng.choice(samples, (steps, _HALF_BATCH // 2), p=odds / odds.sum())
 
-        return np.concatenate(
-            [among(slice(0, self._count), E("HP", 0.3)), among(slice(self._count, None), E("HN", 0.06))],
-            axis=2,
-        )
+        # The halves share no sample, so the order in which their threads finish changes nothing.
+        positives, negatives = np.split(np.arange(len(self.cells)), [self._count])
+        halves = [
+            np.hstack([among(positives[half::2], E("HP", 0.3)), among(negatives[half::2], E("HN", 0.06))])
+            for half in range(2)
+        ]
+        return np.stack(halves, axis=1)
 
     def gradient(self, which: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """Of logistic loss on the score, Huber loss on the geometry, and cross-entropy on roll and view."""
