@@ -1,11 +1,12 @@
+from . import paper as paper
 from .calibration.geometry import Calibration as Calibration
 from .calibration.geometry import load_calibration as load_calibration
-from .drawing import draw_detections as draw_detections
 from .learning import learn as learn
 from .live.client import DetectionClient as DetectionClient
 from .live.client import Subscriber as Subscriber
 from .model import Model as Model
 from .model import load as load
+from .pictures.detections import draw_detections as draw_detections
 from .public import Detection as Detection
 from .public import DeviceTimeout as DeviceTimeout
 from .public import InputError as InputError

@@ -14,9 +14,9 @@ from tqdm import tqdm
 from acquisition.dataset import Dataset
 from acquisition.files import check_output_file, new_folder, write_atomically
 from acquisition.images import VIDEO_SUFFIXES, list_images, read_image, video_frames, write_image
-from bananarig.drawing import draw_detections
 from bananarig.live.messages import describe_detection
 from bananarig.model import Model
+from bananarig.pictures.detections import draw_detections
 from engine.detection import Detection
 from engine.errors import InputError
 from engine.jit import parallel_map, usable_cores

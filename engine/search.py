@@ -21,7 +21,7 @@ MAX_PLACES = 400_000
 _SAME_PLACE_OVERLAP = 0.6
 
 
-def _checked_image(image: np.ndarray) -> np.ndarray:
+def checked_image(image: np.ndarray) -> np.ndarray:
     if not isinstance(image, np.ndarray):
         raise InputError(
             f"The image must be a NumPy array, not {type(image).__name__}. Could its file be read?"
@@ -91,7 +91,7 @@ def search(
     threshold: float,
 ) -> list[Detection]:
     """The objects in a BGR or grey image whose box's longer side is within the sizes, best first."""
-    image = _checked_image(image)
+    image = checked_image(image)
     if not (isinstance(threshold, int | float | np.number) and 0 <= threshold <= 1):
         raise InputError(f"The threshold must be a number from 0 to 1, not {threshold!r}.")
     min_px, max_px = _size_range(image, min_px, max_px)

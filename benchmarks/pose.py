@@ -1,0 +1,133 @@
+"""How exact poses are: flat parts under known warps, and the views of turntable objects.
+
+    python benchmarks/pose.py DATA [SHELF_MODEL]
+
+The scenes are made here with OpenCV alone, and on photos that the models did not learn from.
+"""
+
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import bananarig
+from acquisition.images import list_images, read_image_and_alpha
+from acquisition.masks import mask_box
+from bananarig.learning import learn_objects
+from engine.examples import Example, ObjectExamples, View
+
+SIZE = (640, 480)
+
+
+def bracket() -> tuple[np.ndarray, np.ndarray]:
+    """A plain sheet-metal part with three holes, as colours and opacity."""
+    opacity = np.zeros((1400, 1800), np.uint8)
+    corners = [(100, 100), (1700, 100), (1700, 450), (1250, 620), (620, 620), (620, 1300), (100, 1300)]
+    cv2.fillPoly(opacity, [np.array(corners)], 255)
+    for x, y, radius in ((350, 350, 130), (1400, 300, 80), (360, 1050, 90)):
+        cv2.circle(opacity, (x, y), radius, 0, cv2.FILLED)
+    return np.full((140, 180, 3), (175, 165, 150), np.uint8), cv2.resize(
+        opacity, (180, 140), interpolation=cv2.INTER_AREA
+    )
+
+
+def scene(
+    part: tuple[np.ndarray, np.ndarray],
+    photos: list[np.ndarray],
+    scale: float,
+    roll_deg: float,
+    hidden: float,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The part on a photo with a share of it hidden, and where its box's centre lies. Drawn at four times the size."""
+    colours, opacity = part
+    x, y, width, height = mask_box(opacity)
+    centre = rng.uniform(130, np.subtract(SIZE, 130))
+    matrix = cv2.getRotationMatrix2D((0, 0), roll_deg, 4 * scale)
+    matrix[:, 2] = 4 * centre - 0.5 - matrix[:, :2] @ (x + width / 2 - 0.5, y + height / 2 - 0.5)
+    layer = np.dstack([colours * (opacity[..., None] / np.float32(255)), opacity / np.float32(255)]).astype(
+        np.float32
+    )
+    layer = cv2.resize(
+        cv2.warpAffine(layer, matrix, (4 * SIZE[0], 4 * SIZE[1])), SIZE, interpolation=cv2.INTER_AREA
+    )
+    behind, front = (cv2.resize(photos[i], SIZE) for i in rng.integers(len(photos), size=2))
+    image = behind * (1 - layer[..., 3:]) + layer[..., :3] * rng.uniform(0.75, 1.15)
+    if hidden:
+        rows, columns = np.indices(SIZE[::-1])
+        spot = (
+            centre
+            + 0.6
+            * scale
+            * max(width, height)
+            * cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), 1)[0, :2]
+        )
+        distance = np.hypot(columns - spot[0], rows - spot[1])
+        cover = distance < np.quantile(distance[layer[..., 3] > 0.5], hidden)
+        image[cover] = front[cover]
+    return np.clip(image + rng.normal(0, 4, image.shape), 0, 255).astype(np.uint8), centre
+
+
+def flat_part(name: str, part: tuple[np.ndarray, np.ndarray], photos: list[np.ndarray]) -> None:
+    box, rng, errors = mask_box(part[1]), np.random.default_rng(1), []
+    model = learn_objects([ObjectExamples(name, [Example(part[0], box, part[1], view=View(0))])], roll=180)
+    for _ in range(100):
+        scale, roll_deg = rng.uniform(0.8, 1.25), rng.uniform(-180, 180)
+        image, centre = scene(part, photos, scale, roll_deg, 0.2, rng)
+        for found in model.detect(image, 0.6 * max(box[2:]), 1.6 * max(box[2:])):
+            off_px = np.linalg.norm(found.center - centre)
+            if off_px < 0.25 * max(box[2:]):
+                errors.append(
+                    (off_px, (found.roll_deg - roll_deg + 180) % 360 - 180, 100 * (found.scale / scale - 1))
+                )
+                break
+    off_px, off_deg, off_percent = np.sqrt(np.mean(np.square(errors), axis=0))
+    typical = np.median(np.abs(errors), axis=0).round(3).tolist()
+    print(
+        f"{name}: found {len(errors)} of 100; RMS error {off_px:.3f} px, {off_deg:.3f}°, {off_percent:.3f} % "
+        f"(medians {typical}; {sum(e[0] > 1 or abs(e[1]) > 1 for e in errors)} beyond 1 px or 1°)",
+        flush=True,
+    )
+
+
+def views(model: bananarig.Model, data: Path, photos: list[np.ndarray]) -> None:
+    rng = np.random.default_rng(2)
+    for name in model.names:
+        errors = []
+        for path in list_images(data / "objects" / name) * 3:
+            image, centre = scene(
+                read_image_and_alpha(path),
+                photos,
+                rng.uniform(0.8, 1.4),
+                rng.uniform(-12, 12),
+                rng.choice([0, 0.2]),
+                rng,
+            )
+            near = [
+                f
+                for f in model.detect(image, 75, 180, names=[name])
+                if np.linalg.norm(f.center - centre) < 30
+            ]
+            errors.append(abs((near[0].view.angle_deg - float(path.stem) + 180) % 360 - 180) if near else 180)
+        print(
+            f"{name}: view within 15° in {np.mean(np.array(errors) <= 15):.0%} of {len(errors)} scenes",
+            flush=True,
+        )
+
+
+def main(data: Path, shelf_model: Path | None = None) -> None:
+    photos = [bananarig.read_image(path) for path in list_images(data / "backgrounds")]
+    if shelf_model is not None:
+        views(
+            bananarig.load(shelf_model),
+            data,
+            [bananarig.read_image(path) for path in list_images(data / "desk" / "test")],
+        )
+    flat_part("plain bracket", bracket(), photos)
+    for name in ("lucky_cat", "box"):
+        flat_part(f"printed {name}", read_image_and_alpha(data / "objects" / name / "000.png"), photos)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
