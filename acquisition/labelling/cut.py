@@ -74,7 +74,9 @@ def _cut(evidence: np.ndarray, ties: list[np.ndarray], settled: np.ndarray, grou
         pull[there] += tie * settled[here]
         linked = is_open[here] & is_open[there] & (node[here] != node[there])
         a, b = node[here][linked], node[there][linked]
-        starts, ends, costs = [*starts, a, b], [*ends, b, a], costs + [tie[linked]] * 2
+        starts += [a, b]
+        ends += [b, a]
+        costs += [tie[linked]] * 2
     pull, nodes = np.bincount(node[is_open], pull[is_open], count), np.arange(count, dtype=np.int32)
     starts.append(np.where(pull > 0, source, nodes))
     ends.append(np.where(pull > 0, nodes, sink))

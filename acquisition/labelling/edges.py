@@ -53,7 +53,7 @@ def find_edges(seen: Comparison) -> Edges:
 
 
 def _unexplained(picture: np.ndarray, change: np.ndarray, step: tuple[int, int]) -> np.ndarray:
-    """The squared step between neighbours, as far as it is both in the picture and new since the empty rig."""
+    """The squared step between neighbours, as far as it is in the picture and not in the empty rig."""
     here, there = pairs(step)
     steps = (planes[..., *here] - planes[..., *there] for planes in (picture, change))
     return np.minimum(*(np.einsum("...cyx,...cyx->...yx", each, each) for each in steps)) / 3

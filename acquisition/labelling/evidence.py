@@ -23,7 +23,8 @@ _PRIOR = 0.03
 _SHADE_TOLERANCE = 0.03
 _TINT_TOLERANCE = 0.02
 _TINT_PER_SHADE = 0.15
-"""Shadows take the colour of the room's light, and of light that bounces off the object."""
+"""Shadows take the colour of the room's light."""
+_MOST_BOUNCE = 0.2
 _LAMP_TOLERANCE = 0.1
 _CLIPPED = 0.95
 _COLOUR_BINS = 24
@@ -35,7 +36,7 @@ def beside_screen(seen: Comparison, lasting_edges: np.ndarray) -> np.ndarray:
     slack = 0.2 * _local_range((seen.log_now - seen.log_ratio).mean(axis=(0, 1)), 3)
     shade = seen.log_ratio.mean(axis=1)
     lightest, darkest = shade.max(axis=0), shade.min(axis=0)
-    tint = seen.log_ratio.mean(axis=0) - shade.mean(axis=0)
+    tint = _without_bounce(seen.log_ratio.mean(axis=0) - shade.mean(axis=0))
     tint_tolerance = _TINT_TOLERANCE + _TINT_PER_SHADE * np.clip(-lightest, 0, 1) + 0.6 * noise + 0.3 * slack
     tinted = np.sqrt(np.einsum("cyx,cyx->yx", tint, tint)) / tint_tolerance
     tolerance = _SHADE_TOLERANCE + noise + slack
@@ -63,6 +64,14 @@ def beside_screen(seen: Comparison, lasting_edges: np.ndarray) -> np.ndarray:
     evidence[changed >= CERTAIN] = CERTAIN
     evidence[(cv2.erode(unchanged, np.ones((7, 7), np.uint8)) > 0.9) & (noise < 0.04)] = -CERTAIN
     return evidence
+
+
+def _without_bounce(tint: np.ndarray) -> np.ndarray:
+    """Light that bounces off a coloured object gives the plate a share of its tint."""
+    strong = np.einsum("cyx,cyx->yx", tint, tint) > 0.3**2
+    own = tint[:, strong].sum(axis=1) / max(1, int(strong.sum()))
+    share = np.tensordot(own, tint, 1) / (float(own @ own) + 1e-6)
+    return tint - own[:, None, None] * np.clip(share, 0, _MOST_BOUNCE)
 
 
 def _by_lamps(

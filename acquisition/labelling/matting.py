@@ -23,6 +23,7 @@ from acquisition.labelling.screen import (
 from acquisition.labelling.stack import Comparison, Groups, Stack
 
 LEAST_QUALITY = 0.85
+UNCHANGED = "nothing differs from the empty rig"
 _ROUGH_SIDE_PX = 160
 _GRAB_CUT_SIDE_PX = 320
 _LEAST_AREA_PX = 40
@@ -59,10 +60,10 @@ def find_object(frames: Sequence[np.ndarray], groups: Groups, empty: EmptyRig | 
     region, others = _whereabouts(frames, matched, groups)
     weighed, solid = _solid(frames, matched, groups, region)
     if (solid & _inner_border(region, mask.shape)).any():  # a part too thin to be seen in the small picture
-        region = np.s_[0 : mask.shape[0], 0 : mask.shape[1]]
+        region = slice(0, len(mask)), slice(0, len(mask[0]))
         weighed, solid = _solid(frames, matched, groups, region)
     if (area := int(solid.sum())) < _LEAST_AREA_PX:
-        return Matte(mask, 0.0, "nothing differs from the empty rig")
+        return Matte(mask, 0.0, UNCHANGED)
     mask[region] = soft_mask(solid, weighed.now.lit, weighed.empty.lit, weighed.screen)
     inside = cv2.erode(solid, np.ones((int(0.1 * area**0.5) + 1,) * 2, np.uint8))
     restless = cv2.morphologyEx(weighed.screen.restless.view(np.uint8), cv2.MORPH_OPEN, None) > inside
@@ -87,7 +88,7 @@ def _weigh(frames: Sequence[np.ndarray], empty: Matched, groups: Groups, tie_sca
 
 
 def _whereabouts(frames: Sequence[np.ndarray], empty: Matched, groups: Groups) -> tuple[Region, float]:
-    """From small pictures: a region that holds the object, and the area of other changes relative to its own."""
+    """From small pictures: a region that holds the object, and a penalty for changes elsewhere."""
     small, small_empty = (
         [shrink(frame, _ROUGH_SIDE_PX) for frame in each] for each in (frames, empty.frames)
     )
@@ -143,7 +144,7 @@ def _uncertain_px(weighed: _Weighed) -> float:
 
 
 def _without_empty_rig(frames: Sequence[np.ndarray], groups: Groups) -> Matte:
-    """The backdrop still shows what is in front of it. Beyond its edge, such as below the shoulders, colour decides."""
+    """The backdrop still shows what is in front of it. Beyond its edge, colour decides."""
     now = Stack.of(frames, groups)
     screen_swing = typical_swing(swing_strength(now.swing))
     if screen_swing < LEAST_SCREEN_SWING:

@@ -1,7 +1,7 @@
 """A recording's labels, made when first asked for, and its kept frames as a data set."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -14,7 +14,7 @@ from acquisition.dataset import GRID_NAMES, Dataset, Label, LabelledImage
 from acquisition.images import Size, image_header, read_image
 from acquisition.labelling import store
 from acquisition.labelling.empty_rig import EmptyRig
-from acquisition.labelling.matting import find_object
+from acquisition.labelling.matting import UNCHANGED, find_object
 from acquisition.labelling.stack import lighting_groups, without_backdrop
 from acquisition.labelling.store import Decision, PoseLabel
 from acquisition.recording import Frame, PoseFrames, Recording
@@ -114,10 +114,18 @@ def _new_labels(recording: Recording) -> list[PoseLabel]:
     with progress:
         for tilt_deg, at_tilt in groupby(poses, lambda each: each.pose.tilt_deg):
             frames = [_working_copy(frame, size) for frame in recording.empty_frames(tilt_deg)]
-            labels += parallel_map(
-                partial(label, EmptyRig(frames, groups) if frames else None), at_tilt, threads
-            )
+            empty = EmptyRig(frames, groups) if frames else None
+            found = parallel_map(partial(label, empty), at_tilt, threads)
+            labels += _doubt_empty_rig(found) if empty else found
     return sorted(labels, key=lambda each: each.pose)
+
+
+def _doubt_empty_rig(labels: list[PoseLabel]) -> list[PoseLabel]:
+    """If the pose next to the empty frames in time looks just like them, they show the object too."""
+    if labels[0].doubt != UNCHANGED and labels[-1].doubt != UNCHANGED:
+        return labels
+    doubt = "the object seems not to have been taken off for the frames of the empty rig"
+    return [replace(label, doubt=doubt) if label.found else label for label in labels]
 
 
 def _cut_off(mask: np.ndarray, pose: PoseFrames) -> str | None:
@@ -174,4 +182,6 @@ def recording_dataset(path: Path, for_learning: bool = False) -> Dataset:
 
 
 def _cleaned(frames: list[Frame], label: PoseLabel) -> np.ndarray:
-    return without_backdrop([frame.read() for frame in frames], label.mask and label.mask.draw(label.size))
+    return without_backdrop(
+        [frame.read() for frame in frames], label.mask.draw(label.size) if label.mask else None
+    )

@@ -67,7 +67,8 @@ def _mean_product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _opacity(passed: np.ndarray, on_screen: np.ndarray, glows: bool) -> np.ndarray:
     """Opacity from the share of the backdrop's change that reached the camera.
 
-    That share falls below 1 when a screen dims or a shadow lies on a card, so it is judged by the highest nearby.
+    That share falls below 1 when a screen dims or a shadow lies on a card, so it is judged by the highest
+    nearby.
     """
     least_clear = _DEEPEST_SHADOW_ON_CARD
     if glows and on_screen.any():

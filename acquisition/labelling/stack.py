@@ -131,7 +131,7 @@ def ramp(values: np.ndarray, zero: float, one: float) -> np.ndarray:
 
 
 def without_backdrop(frames: Sequence[np.ndarray], mask: np.ndarray | None) -> np.ndarray:
-    """The mean of frames that differ in backdrop, with the object's own colours carried out to its outline."""
+    """The mean of frames that differ in backdrop, with the object's colours carried out to its outline."""
     mean = frames[0].copy()
     for count, frame in enumerate(frames[1:], 2):
         cv2.addWeighted(mean, 1 - 1 / count, frame, 1 / count, 0, mean)

@@ -6,17 +6,18 @@ Labels can be made again from the frames, and decisions cannot, so the two are k
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import cv2
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field
 
 from acquisition.files import new_folder, write_atomically
 from acquisition.images import MAX_PIXELS, Size, read_image, write_image
 from acquisition.masks import Mask, Patch, mask_box
 from acquisition.plan import Frozen
-from acquisition.recording import LOG_FILE, MAX_TEXT_BYTES, Recording
+from acquisition.recording import LOG_FILE, Recording
+from acquisition.versioned import read_versioned
 from engine.errors import InputError
 from engine.examples import Box
 from engine.grid import NODES_ALONG_LONGER_SIDE, landmark_grid
@@ -103,13 +104,6 @@ class _ReviewFile(Frozen):
     decisions: dict[int, Decision]
 
 
-class _AnyVersion(BaseModel):
-    version: int = FORMAT_VERSION
-
-
-_File = TypeVar("_File", bound=BaseModel)
-
-
 def log_lines(recording: Recording) -> int:
     """The log only grows, so its length tells which frames a set of labels was made from."""
     return (recording.path / LOG_FILE).read_bytes().count(b"\n")
@@ -143,8 +137,10 @@ def _save_entry(label: PoseLabel, folder: Path) -> _Entry:
 def load_labels(recording: Recording) -> list[PoseLabel] | None:
     """The stored labels; None if there are none, or frames have been added or retaken since."""
     path = recording.path / LABELS_FOLDER / LABELS_FILE
-    stored = _read(path, _LabelsFile, "Make the labels again with: bananarig label --force")
-    if stored is None or stored.log_lines != log_lines(recording):
+    if not path.is_file():
+        return None
+    stored = read_versioned(path, _LabelsFile, FORMAT_VERSION, "Label it again, with --force.")
+    if stored.log_lines != log_lines(recording):
         return None
     finished = {pose.index for pose in recording.poses()}
     if strange := [entry.pose for entry in stored.poses if entry.pose not in finished]:
@@ -164,29 +160,14 @@ def load_labels(recording: Recording) -> list[PoseLabel] | None:
 
 
 def load_decisions(recording: Recording) -> dict[int, Decision]:
-    stored = _read(recording.path / REVIEW_FILE, _ReviewFile, "Mend it, or delete it and review again.")
-    return dict(stored.decisions) if stored else {}
+    path = recording.path / REVIEW_FILE
+    if not path.is_file():
+        return {}
+    return read_versioned(
+        path, _ReviewFile, FORMAT_VERSION, "Mend it, or delete it and review again."
+    ).decisions
 
 
 def save_decision(recording: Recording, pose: int, decision: Decision) -> None:
     content = _ReviewFile(decisions=load_decisions(recording) | {pose: decision})
     write_atomically(recording.path / REVIEW_FILE, content.model_dump_json(indent=1).encode())
-
-
-def _read(path: Path, model: type[_File], advice: str) -> _File | None:
-    if not path.is_file():
-        return None
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES // 2**20} MB.")
-    content = path.read_bytes()
-    try:
-        if (version := _AnyVersion.model_validate_json(content).version) > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {version}, and this bananarig reads up to {FORMAT_VERSION}. "
-                "Upgrade bananarig."
-            )
-        return model.model_validate_json(content)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
-        raise InputError(f"{path} is damaged ({cause}). {advice}") from error

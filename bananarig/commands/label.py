@@ -61,13 +61,12 @@ def _label(source: Path, name: str | None, out: Path | None, box: _Box | None, f
 
     if is_recording(source):
         if name or out or box:
-            raise click.UsageError(
-                f"{source} is a recording, which keeps its own labels: drop --name, --out and --box."
-            )
+            raise click.UsageError(f"{source} is a recording, so it takes no --name, --out or --box.")
         return label_recording(Recording(source), force, must_save=True)
     if name is None or out is None:
         raise click.UsageError(
-            f"{source} is not a recording (a folder with {HEADER_FILE}). For photos or a video, give --name and --out."
+            f"{source} is not a recording: it has no {HEADER_FILE}. "
+            "For photos or a video, give --name and --out."
         )
     if source.is_dir():
         if box:

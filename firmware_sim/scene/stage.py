@@ -1,5 +1,7 @@
 """The empty rig as one camera position sees it: plate, screen, bezel, table and room."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -7,6 +9,18 @@ from firmware_sim.scene.optics import Pinhole, to_light, turn
 
 _UP, _FRONT = (0, 0, 1), (0, -1, 0)
 _TEXTURE_PX = 512
+_PLATE_RADIUS = 1.25
+_BEZEL = 0.13
+
+
+class _Plane(NamedTuple):
+    """Where each pixel's ray meets a plane."""
+
+    x: np.ndarray
+    y: np.ndarray
+    z: np.ndarray
+    depth: np.ndarray
+    normal: tuple[int, int, int]
 
 
 def mottling(rng: np.random.Generator, cells: tuple[int, int], size: tuple[int, int]) -> np.ndarray:
@@ -21,7 +35,7 @@ def wood(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
 
 
 class Stage:
-    """What each pixel sees when nothing stands on the rig. All sizes follow `radius_mm`, the subject's."""
+    """What each pixel sees when nothing stands on the rig. Sizes are in units of `radius_mm`."""
 
     def __init__(self, camera: Pinhole, radius_mm: float, top_down: bool, plate_shade: float) -> None:
         self._origin, self._rays = (camera.position / radius_mm).astype(np.float32), camera.all_rays()
@@ -31,22 +45,19 @@ class Stage:
         self._on_plate = np.zeros(shape, bool)
         self._plate_texture = _plate_texture(rng) * to_light(np.array(255 * plate_shade))
 
-        x, _, z, hit = self._plane(1, 6.0)
-        self._put(hit, _FRONT, _lookup(_room(rng), x / 14 + 0.5, 0.8 - z / 10))
-        x, y, _, hit = self._plane(2, -0.05 if top_down else -0.22)
-        self._put(hit, _UP, _lookup(wood(rng, (_TEXTURE_PX,) * 2), x / 9, y / 9))
-        if top_down:
-            x, y, _, hit = self._plane(2, 0.0)
-            across, down, half_size = x, -y, (1.95, 1.42)
-        else:
-            x, _, z, hit = self._plane(1, 1.7)
-            across, down, half_size = x, 1.36 - z, (2.45, 1.45)
+        wall = self._plane(1, 6.0)
+        self._put(wall, _lookup(_room(rng), wall.x / 14 + 0.5, 0.8 - wall.z / 10))
+        table = self._plane(2, -0.05 if top_down else -0.22)
+        self._put(table, _lookup(wood(rng, (_TEXTURE_PX,) * 2), table.x / 9, table.y / 9))
+        screen = self._plane(2, 0.0) if top_down else self._plane(1, 1.7)
+        across, down = screen.x, -screen.y if top_down else 1.36 - screen.z
+        half_size = (1.95, 1.42) if top_down else (2.45, 1.45)
         beyond = np.maximum(np.abs(across) - half_size[0], np.abs(down) - half_size[1])
-        on_screen = self._put(hit & (beyond < 0.13), _UP if top_down else _FRONT, np.float32(0.02))
+        self._put(screen, np.float32(0.02), beyond < _BEZEL)
         self._screen_places = np.stack([across / half_size[0], down / half_size[1]], axis=-1) / 2 + 0.5
         if not top_down:
             self._put_plate()
-        on_screen &= (beyond < 0) & (self._depth == self._distance_to_screen(top_down))
+        on_screen = (beyond < 0) & (self._depth == screen.depth)
         self.screen_share = cv2.GaussianBlur(on_screen.astype(np.float32), (3, 3), 0.5)[..., None]
         # The screen's pixel grid beats against the sensor's, and it dims when seen at a slant.
         moire = 1 + 0.05 * np.sin(46 * across + 9 * down**2) * np.sin(31 * down + 6 * across**2)
@@ -69,35 +80,27 @@ class Stage:
         small = to_light(cv2.resize(picture, self._depth.shape[::-1], interpolation=cv2.INTER_AREA))
         return _lookup(small, self._screen_places[..., 0], self._screen_places[..., 1])
 
-    def _distance_to_screen(self, top_down: bool) -> np.ndarray:
-        return self._distance(2, 0.0) if top_down else self._distance(1, 1.7)
-
-    def _distance(self, axis: int, level: float) -> np.ndarray:
+    def _plane(self, axis: int, level: float) -> _Plane:
+        """The plane that crosses the y axis (1) or the z axis (2) at `level`."""
         along = self._rays[..., axis]
-        return (level - self._origin[axis]) / np.where(np.abs(along) < 1e-6, np.float32(1e-6), along)
-
-    def _plane(self, axis: int, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Where the rays meet a plane, and which meet nothing before it. `_put` then fills it in."""
-        self._candidate = self._distance(axis, level)
-        x, y, z = (self._origin[k] + self._rays[..., k] * self._candidate for k in range(3))
-        return x, y, z, (self._candidate > 0) & (self._candidate < self._depth)
+        depth = (level - self._origin[axis]) / np.where(np.abs(along) < 1e-6, np.float32(1e-6), along)
+        x, y, z = (self._origin[k] + self._rays[..., k] * depth for k in range(3))
+        return _Plane(x, y, z, depth, _UP if axis == 2 else _FRONT)
 
     def _put(
-        self, where: np.ndarray, normal: tuple[int, int, int], albedo: np.ndarray | np.float32
+        self, plane: _Plane, albedo: np.ndarray | np.float32, within: np.ndarray | bool = True
     ) -> np.ndarray:
-        np.copyto(self._depth, self._candidate, where=where)
-        np.copyto(self.normals, np.array(normal, np.float32), where=where[..., None])
-        np.copyto(self._albedo, albedo, where=where[..., None])
-        return where
+        """Add a part of a plane, and return where it is seen."""
+        seen = within & (plane.depth > 0) & (plane.depth < self._depth)
+        np.copyto(self._depth, plane.depth, where=seen)
+        np.copyto(self.normals, np.array(plane.normal, np.float32), where=seen[..., None])
+        np.copyto(self._albedo, albedo, where=seen[..., None])
+        return seen
 
     def _put_plate(self) -> None:
-        for level in np.linspace(-0.2, 0, 9):  # a stack of discs makes its dark side
-            x, y, _, hit = self._plane(2, float(level))
-            inside = hit & (x * x + y * y < _PLATE_RADIUS**2)
-            self._on_plate = self._put(inside, _FRONT if level else _UP, np.float32(0.05))
-
-
-_PLATE_RADIUS = 1.25
+        for level in np.linspace(-0.2, 0, 9).tolist():  # a stack of discs makes its dark side
+            disc = self._plane(2, level)._replace(normal=_FRONT if level else _UP)
+            self._on_plate = self._put(disc, np.float32(0.05), disc.x**2 + disc.y**2 < _PLATE_RADIUS**2)
 
 
 def _lookup(texture: np.ndarray, across: np.ndarray, down: np.ndarray) -> np.ndarray:

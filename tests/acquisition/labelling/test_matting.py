@@ -93,7 +93,7 @@ def test_a_mishap_puts_its_pose_in_doubt(tmp_path, change, conditions, doubt):
     def mishap(shot):
         return change if shot.pose == 1 and shot.condition in conditions else {}
 
-    (good, _), (bad, _) = labelled(tmp_path, poses=(90, 0), staging={"mishap": mishap})
+    (good, _), (bad, _), _ = labelled(tmp_path, poses=(90, 0, 45), staging={"mishap": mishap})
     assert good.doubt is None
     assert bad.doubt and doubt in bad.doubt
 
