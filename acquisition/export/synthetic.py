@@ -23,7 +23,9 @@ def synthetic_scenes(
     """Scenes one at a time. Box and mask cover what is in sight, as people label."""
     for _ in range(count):
         if backgrounds:
-            background = read_image(backgrounds[rng.integers(len(backgrounds))], max_side_px=2 * max(size))
+            background = read_image(
+                backgrounds[int(rng.integers(len(backgrounds)))], max_side_px=2 * max(size)
+            )
         else:
             background = clutter_image(rng, size)
         scene, placed = compose_scene(objects, background, rng, size)

@@ -45,11 +45,10 @@ def _has_area(shape: Shape) -> bool:
     return bool(np.ptp(shape.extent, axis=0).min() > 0)
 
 
-def _owner(loose: Shape, objects: list[list[Shape]], boxes: np.ndarray) -> int | None:
+def _owner(loose: Shape, groups: dict[str, int], boxes: np.ndarray) -> int | None:
     """The object of the points' group, or else the smallest one around them."""
-    for index, parts in enumerate(objects):
-        if loose.group is not None and parts[0].group == loose.group:
-            return index
+    if loose.group in groups:
+        return groups[loose.group]
     offsets = np.mean(list(loose.points.values()), axis=0) - boxes[:, :2]
     around = np.flatnonzero(((offsets >= 0) & (offsets <= boxes[:, 2:])).all(axis=1))
     return int(around[boxes[around, 2:].prod(axis=1).argmin()]) if len(around) else None
@@ -65,8 +64,10 @@ def to_labels(shapes: list[Shape], label_file: Path, collector: Collector) -> li
             collector.warn(label_file, shape.entry, "the shape has no area, and is left out")
     objects = list(grouped.values())
     boxes = [points_box(np.vstack([p.extent for p in parts if p.extent is not None])) for parts in objects]
+    groups = {parts[0].group: index for index, parts in enumerate(objects) if parts[0].group is not None}
+    box_rows = np.reshape(boxes, (-1, 4))
     for loose in (shape for shape in shapes if shape.extent is None and shape.points):
-        owner = _owner(loose, objects, np.reshape(boxes, (-1, 4)))
+        owner = _owner(loose, groups, box_rows)
         if owner is None:
             collector.warn(label_file, loose.entry, "the point belongs to no box or outline, and is left out")
         else:
