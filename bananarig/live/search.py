@@ -1,6 +1,7 @@
 """Searching one camera's frames: all of the image now and then, and in between only near known objects."""
 
 import math
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -48,6 +49,7 @@ class Follower:
         self._number = 0
         self._received_at = 0.0
         self._near_searches = 0
+        self._full_scan_s = 0.0
         self._shown: list[Track] = []
 
     def find(self, model: Model, frame: Frame, search: Search) -> list[Detection]:
@@ -55,8 +57,10 @@ class Follower:
         size = frame.image.shape[1], frame.image.shape[0]
         if size != self._size:
             self._tracker.tracks, self._shown = [], []
-        self._tracker.advance(min(max(frame.number - self._number, 1), _MAX_FRAME_GAP))
-        there_is_time = frame.received_at - self._received_at >= _SLOW_CAMERA_S
+        gap = max(frame.number - self._number, 1)
+        self._tracker.advance(min(gap, _MAX_FRAME_GAP))
+        interval_s = (frame.received_at - self._received_at) / gap
+        there_is_time = interval_s >= max(_SLOW_CAMERA_S, 3 * self._full_scan_s)
         self._size, self._number, self._received_at = size, frame.number, frame.received_at
         found = None
         if self._near_searches < FULL_SCAN_EVERY - 1 and not there_is_time:
@@ -64,9 +68,11 @@ class Follower:
         self.scanned_fully = found is None
         self._near_searches = 0 if found is None else self._near_searches + 1
         if found is None:
+            started_s = time.perf_counter()
             found = model.detect(
                 frame.image, search.min_size, search.max_size, min(search.threshold, WEAK_SCORE)
             )
+            self._full_scan_s = time.perf_counter() - started_s
         return found
 
     def track(self, detections: list[Detection], threshold: float) -> list[Sighting]:

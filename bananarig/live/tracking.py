@@ -9,14 +9,14 @@ from scipy.optimize import linear_sum_assignment
 from engine.detection import Detection
 from engine.examples import Box
 
-WEAK_SCORE = 0.02
-"""A match this poor cannot start a track, but it can carry one through a partial occlusion."""
+WEAK_SCORE = 0.05
+"""A match this poor cannot start a track, but it can carry a proven one through a partial occlusion."""
 
 _SCORE_DECAY = 0.95
+_PROVEN_SIGHTINGS = 3
 # A track is forgotten only after both, so that neither a fast nor a slow camera loses it early.
 _MEMORY_FRAMES, _MEMORY_S = 30, 1.5
 _MAX_HIDDEN_TRACKS = 200
-_MAX_SIZE_RATIO = 1.7
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,11 @@ class Track:
         self.detection = detection
         self.score = detection.score
         self.state = _center_and_size(detection.box)
+        self.sightings = 1
         self.missed = 0
         self.seen_s = now_s
         self._velocity = np.zeros(2)
-        self._frames_since_seen = 0
+        self.frames_since_seen = 0
 
     @property
     def side(self) -> float:
@@ -55,7 +56,7 @@ class Track:
 
     def advance(self, frames: int) -> None:
         self.state[:2] += self._velocity * frames
-        self._frames_since_seen += frames
+        self.frames_since_seen += frames
         self.score *= _SCORE_DECAY
 
     def correct(self, detection: Detection, now_s: float) -> None:
@@ -63,9 +64,10 @@ class Track:
         # Small errors are jitter and get smoothed; large ones are motion, and the box must not lag behind it.
         gain = np.minimum(1.0, 0.3 + 5 * np.abs(error) / self.side)
         self.state += gain * error
-        self._velocity += 0.5 * gain[:2] ** 2 * error[:2] / max(1, self._frames_since_seen)
+        self.sightings += 1
+        self._velocity += 0.5 * gain[:2] ** 2 * error[:2] / max(1, self.frames_since_seen)
         self.detection, self.score = detection, max(self.score, detection.score)
-        self.missed, self.seen_s, self._frames_since_seen = 0, now_s, 0
+        self.missed, self.seen_s, self.frames_since_seen = 0, now_s, 0
 
     def miss(self) -> None:
         self.missed += 1
@@ -101,7 +103,8 @@ class Tracker:
         weak = [found for found in detections if WEAK_SCORE <= found.score < threshold]
         matches = _match(self.tracks, strong, are_strong=True)
         new = [found for found in strong if found not in matches.values()]
-        matches |= _match([track for track in self.tracks if track not in matches], weak, are_strong=False)
+        proven = [t for t in self.tracks if t not in matches and t.sightings >= _PROVEN_SIGHTINGS]
+        matches |= _match(proven, weak, are_strong=False)
         for track in self.tracks:
             if track in matches:
                 track.correct(matches[track], now_s)
@@ -122,15 +125,15 @@ def _match(tracks: list[Track], detections: list[Detection], are_strong: bool) -
     """Pair tracks with detections of their object, by least total distance from where they were expected."""
     if not tracks or not detections:
         return {}
-    expected = np.array([(*track.state[:2], track.side, track.missed) for track in tracks])
+    expected = np.array([(*track.state[:2], track.side, track.frames_since_seen) for track in tracks])
     observed = np.array([_center_and_size(found.box) for found in detections])
-    sides, missed = expected[:, 2:3], expected[:, 3:4]
+    sides, unseen = expected[:, 2:3], expected[:, 3:4]
     distance = np.linalg.norm(expected[:, None, :2] - observed[None, :, :2], axis=2) / sides
     size_change = np.abs(np.log(np.maximum(observed[:, 2:].max(axis=1), 1) / sides))
-    reach = np.minimum(1 + 0.1 * missed, 2.5) if are_strong else 0.35
+    reach, size_ratio = (np.minimum(0.85 + 0.15 * unseen, 2.5), 1.7) if are_strong else (0.35, 1.3)
     same_object = np.array([[t.detection.name == found.name for found in detections] for t in tracks])
-    possible = same_object & (distance <= reach) & (size_change <= np.log(_MAX_SIZE_RATIO))
+    possible = same_object & (distance <= reach) & (size_change <= np.log(size_ratio))
     # Merit falls off steeply, so that a row of like parts cannot shift its identities by one.
     merit = np.exp(-3 * (distance + size_change)) * (0.1 + np.array([found.score for found in detections]))
-    rows, columns = linear_sum_assignment(possible * merit / (1 + 0.1 * missed), maximize=True)
+    rows, columns = linear_sum_assignment(possible * merit / (1 + 0.1 * unseen), maximize=True)
     return {tracks[r]: detections[c] for r, c in zip(rows, columns, strict=True) if possible[r, c]}

@@ -68,7 +68,7 @@ class Card {
   showFigures(camera) {
     const set = (selector, text) => ($(selector, this.root).textContent = text);
     set("h2", camera.name);
-    set(".source", camera.source);
+    set(".source", camera.source === camera.name ? "" : camera.source);
     set(".rate", camera.rate_hz.toFixed(camera.rate_hz < 10 ? 1 : 0));
     set(".latency", camera.latency_ms.toFixed(1));
     set(".dropped", camera.dropped.toLocaleString("en"));
