@@ -16,6 +16,7 @@ _LIT_BY_A_LAMP = 0.3
 _PARTLY_LIT = 0.4
 _BRIGHTER_UNDER_A_LAMP = 1.5
 _ON_LASTING_EDGE = 0.08
+_BRIGHT_IN_SHADOW = 0.5
 _FOREIGN_COLOUR = 0.2
 _NEAR_OUTLINE = 1.5
 _PRIOR = 0.03
@@ -54,6 +55,12 @@ def beside_screen(seen: Comparison, lasting_edges: np.ndarray) -> np.ndarray:
     deepest_shadow = 0.3 * empty.min(axis=0)
     if seen.room:
         deepest_shadow = np.maximum((seen.room.now - seen.room.change).mean(axis=0), 0)
+        # The room's shadow deepens towards the object, so a bright band within it is the object's foot.
+        in_room = np.log((np.maximum(seen.room.now.mean(axis=0), 0) + BLACK) / (deepest_shadow + BLACK))
+        band = cv2.morphologyEx(cv2.blur(in_room, (3, 3)), cv2.MORPH_TOPHAT, np.ones((15, 15), np.uint8))
+        signs.append(
+            _BRIGHT_IN_SHADOW * ramp(band - 4 * noise, 0.05, 0.2) * ramp(-lightest / tolerance, 1.5, 3)
+        )
     below_shadow = np.log((deepest_shadow + BLACK) / (now.max(axis=0) + BLACK)) - 2 * slack - noise
     signs.append(CERTAIN * ramp(below_shadow, 0.7, 1.9))
 
