@@ -53,9 +53,7 @@ def _read_folder(folder: Path, collector: Collector) -> bool:
     if (folder / "annotations.json").is_file():  # an export, whose splits repeat this file
         _read_file(folder / "annotations.json", collector)
         return True
-    whole_sets = [
-        path for path in list_files(folder, {".yaml", ".yml"}) if yolo.is_config(yolo.load_yaml(path))
-    ]
+    whole_sets = [path for path in list_files(folder, {".yaml", ".yml"}) if yolo.is_config(path)]
     per_image = False
     for path in list_files(folder, {".json", ".xml"}):
         reader, document = _open(path)

@@ -27,6 +27,7 @@ class ImageFinder:
 
     def __init__(self) -> None:
         self._listings: dict[Path, dict[str, list[Path]]] = {}
+        self._folders_given: dict[tuple[Path, Path], PurePosixPath] = {}
 
     def _listing(self, folder: Path) -> dict[str, list[Path]]:
         if folder not in self._listings:
@@ -59,6 +60,9 @@ class ImageFinder:
                 if len(found) > 1:
                     raise ValueError(f"{name} could be {found[0]} or {found[1]}")
                 if found:
+                    other = self._folders_given.setdefault((label_file, found[0]), given.parent)
+                    if other != given.parent:
+                        raise ValueError(f"{found[0]} could stand for {name} or for {other / given.name}")
                     return found[0]
         return None
 

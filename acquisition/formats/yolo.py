@@ -1,5 +1,6 @@
 """Reading Ultralytics YOLO: a text file per image, a row per object, in fractions of the image's size."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import yaml
 from acquisition.dataset import Label
 from acquisition.folders import list_files
 from acquisition.formats.collector import MAX_LANDMARKS, Collector
-from acquisition.formats.reading import entry, numbers, object_name, read_text
+from acquisition.formats.reading import entry, numbers, object_name, read_bytes, read_text
 from acquisition.images import Size, image_header, list_images
 from acquisition.masks import Polygons, points_box
 
@@ -42,7 +43,7 @@ def _by_index(items: Any) -> dict[int, Any]:
     )
 
 
-def load_yaml(path: Path) -> Any:
+def _load_yaml(path: Path) -> Any:
     """Every scalar stays text, so that a class may be called no or 007."""
     text = read_text(path)
     with entry(path):
@@ -54,14 +55,15 @@ def load_yaml(path: Path) -> Any:
             raise ValueError(f"it is not valid YAML: {error}") from error
 
 
-def is_config(document: Any) -> bool:
-    return isinstance(document, dict) and bool({"names", "nc"} & document.keys())
+def is_config(path: Path) -> bool:
+    """Told without parsing, so that other YAML files lying about do no harm."""
+    return bool(re.search(rb"^\W{0,4}(names|nc)\W?\s*:", read_bytes(path), re.MULTILINE))
 
 
 def _read_config(path: Path, collector: Collector) -> _Config:
-    document = load_yaml(path)
+    document = _load_yaml(path)
     with entry(path):
-        if not is_config(document):
+        if not (isinstance(document, dict) and {"names", "nc"} & document.keys()):
             raise ValueError("it is not a YOLO data.yaml: it has no names")
         names = document.get("names") or [str(n) for n in range(min(int(document["nc"]), MAX_CLASSES))]
         config = _Config(
@@ -83,7 +85,7 @@ def _config_near(folder: Path, collector: Collector) -> _Config:
     """The class names for a folder of labels: beside it, or where the usual layouts keep them."""
     for place in [folder, *folder.resolve().parents[:2]]:
         for path in list_files(place, {".yaml", ".yml"}):
-            if is_config(load_yaml(path)):
+            if is_config(path):
                 return _read_config(path, collector)
         for path in (place / name for name in NAME_FILES if (place / name).is_file()):
             lines = enumerate(read_text(path).strip().splitlines())

@@ -195,3 +195,14 @@ def test_a_training_and_a_test_file_are_never_merged(tmp_path):
     write_sample(tmp_path, "coco.json")
     with pytest.raises(InputError, match="several label files"):
         read_labels(tmp_path)
+
+
+def test_one_image_does_not_stand_in_for_two(tmp_path):
+    rows = "monday/a.jpg,10,20,50,50,mug\ntuesday/a.jpg,1,2,5,5,mug"
+    with pytest.raises(InputError, match=r"line 2: .*could stand for tuesday/a\.jpg or for monday/a\.jpg"):
+        read_labels(write_sample(tmp_path, "boxes.csv", rows))
+
+
+def test_unrelated_yaml_does_no_harm(tmp_path):
+    (tmp_path / "compose.yaml").write_text("a: {{ template")
+    assert only_label(write_sample(tmp_path, "a.txt").parent).name == "mug"
