@@ -21,7 +21,7 @@ SIGMA = 2 * np.pi
 _MARGIN_PX = 48
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=6)
 def _filters(height: int, width: int) -> np.ndarray:
     """The 40 DC-free Gabor wavelets' spectra, with wavelengths from 4 to 16 px."""
     y, x = np.meshgrid(*(2 * np.pi * np.fft.fftfreq(length) for length in (height, width)), indexing="ij")

@@ -72,6 +72,14 @@ def with_plant(sizes: Sequence[GraphSettings], **changes: object) -> list[GraphS
     return [one.changed(transform=one.transform.model_copy(update={"plant": plant})) for one in sizes]
 
 
+def straightened(sizes: Sequence[GraphSettings]) -> dict[str, Sequence[GraphSettings]]:
+    return {
+        "all": sizes,
+        "no curvature": with_plant(sizes, curvatures=1),
+        "no curvature, no size": with_plant(sizes, curvatures=1, sizes=1),
+    }
+
+
 def changed(sizes: Sequence[GraphSettings], **changes: object) -> list[GraphSettings]:
     return [one.changed(**changes) for one in sizes]
 
@@ -211,7 +219,7 @@ class Experiments:
             rows.append(
                 [mode, f"{1e3 * seconds:.1f}", f"{exact_s / seconds:.1f}", f"{peak_mb:.1f}", float(best)]
             )
-        title = f"Table 2: transforming 128 × 128 px and shifting a graph of {len(graphs.arrays.features)} bananas"
+        title = f"Table 2: 128 × 128 px, transformed and searched for {len(graphs.arrays.features)} bananas"
         table(title, ["Mode", "ms", "Speed-up", "MB", "Best similarity"], rows)
 
     def table3(self) -> None:
@@ -308,31 +316,28 @@ class Experiments:
         return [float(np.mean(right)), float(np.mean(errors))]
 
     def ideas(self) -> None:
-        suites, straight = (self.cars, self.faces, self.can), {"curvatures": 1, "sizes": 1}
-        learned = {
-            "all": LEARNED_SIZES,
-            "no curvature": with_plant(LEARNED_SIZES, curvatures=1),
-            "no curvature, no size": with_plant(LEARNED_SIZES, **straight),
+        table("Learned scoring, AP50", ["Ideas", "cars", "faces", "can"], self._learned_ideas())
+        table("Plain scoring, found in crops", ["Ideas", "faces", "can"], self._plain_ideas())
+        header = ["Frames", "Masks", "Plain, found", "Learned, AP50"]
+        table("Backdrop and light, can", header, self._conditions())
+        table("The default detector, AP50", ["Suite", "With the graph stage", "Without"], self._graph_stage())
+
+    def _learned_ideas(self) -> Iterable[list[object]]:
+        variants = {
+            **straightened(LEARNED_SIZES),
             "no shade": changed(LEARNED_SIZES, shade=False),
             "no alternatives": changed(LEARNED_SIZES, alternatives=1),
             "no learned metric": changed(LEARNED_SIZES, learn_metric=False),
-            "one size": LEARNED_SIZES[1:2],
         }
-        rows = ([name, *(s.score(s.learn(sizes)).ap50 for s in suites)] for name, sizes in learned.items())
-        table("Learned scoring, AP50", ["Ideas", "cars", "faces", "can"], rows)
-        plain = {
-            "all": PLAIN_SIZES,
-            "no curvature": with_plant(PLAIN_SIZES, curvatures=1),
-            "no curvature, no size": with_plant(PLAIN_SIZES, **straight),
-        }
-        rows = ([name, *(s.found(best_of(s.learn(sizes))) for s in suites)] for name, sizes in plain.items())
-        table("Plain scoring, found in crops", ["Ideas", "cars", "faces", "can"], rows)
-        table(
-            "Backdrop and light, can",
-            ["Frames", "Masks", "Plain, found", "Learned, AP50"],
-            self._conditions(),
-        )
-        table("The default detector, AP50", ["Suite", "With the graph stage", "Without"], self._graph_stage())
+        for name, sizes in variants.items():
+            yield [
+                name,
+                *(suite.score(suite.learn(sizes)).ap50 for suite in (self.cars, self.faces, self.can)),
+            ]
+
+    def _plain_ideas(self) -> Iterable[list[object]]:
+        for name, sizes in straightened(PLAIN_SIZES).items():
+            yield [name, *(suite.found(best_of(suite.learn(sizes))) for suite in (self.faces, self.can))]
 
     def _conditions(self) -> Iterable[list[object]]:
         """With a mask the learner varies the background itself; without, only the rig does."""

@@ -6,16 +6,15 @@ from scipy.spatial.distance import squareform
 
 from engine.graphs.features import Features
 from engine.graphs.patches import Geometry, Samples, grey_levels
-from engine.graphs.settings import LEARNED
+from engine.graphs.settings import LEARNED, GraphSettings
 from engine.pixels import paste
 
-VIEW_DISTANCE = 0.15
-"""Poses share a graph while no two of them differ by more: 1 minus the correlation of their features."""
-FAR_POSE_DISTANCE = 0.1
-"""Added for opposite poses, so that neighbours join first."""
+FAR_POSE_SHARE = 0.5
+"""The share of the allowed distance that is added for opposite poses, so that neighbours join first."""
 SHAPE_DISTANCE = 0.7
 """Added per unit of difference in the box's sides."""
 PHOTO_DISTANCE = 0.8
+"""Photos without views that differ by more show different sides."""
 PHOTOS_PER_GRAPH = 30
 MAX_PHOTO_GRAPHS = 12
 MAX_COMPARED = 1000
@@ -62,7 +61,7 @@ def _cut_tree(distances: np.ndarray, method: str, limit: float, fewest: int, mos
     return np.asarray(fcluster(tree, count, "maxclust"))
 
 
-def _group(samples: Samples, firsts: np.ndarray, viewed: bool, most: int) -> np.ndarray:
+def _group(samples: Samples, firsts: np.ndarray, viewed: bool, limit: float, most: int) -> np.ndarray:
     vectors = np.concatenate(
         [_descriptions(samples, part) for part in np.array_split(firsts, -(-len(firsts) // 64))]
     )
@@ -72,8 +71,8 @@ def _group(samples: Samples, firsts: np.ndarray, viewed: bool, most: int) -> np.
     for side in shapes.T:
         distances += SHAPE_DISTANCE * np.abs(side[:, None] - side[few])
     if viewed:
-        apart = distances[few] + FAR_POSE_DISTANCE * _pose_distances(samples, firsts[few])
-        labels = _cut_tree(apart, "complete", VIEW_DISTANCE, 1, most)
+        apart = distances[few] + FAR_POSE_SHARE * limit * _pose_distances(samples, firsts[few])
+        labels = _cut_tree(apart, "complete", limit, 1, most)
     else:
         # Ward's rule keeps groups large, so that photos of different members of a class average out.
         kinds = _cut_tree(distances[few], "average", PHOTO_DISTANCE, 1, most).max()
@@ -82,14 +81,14 @@ def _group(samples: Samples, firsts: np.ndarray, viewed: bool, most: int) -> np.
     return labels if len(labels) == len(firsts) else labels[distances.argmin(axis=1)]
 
 
-def group_samples(samples: Samples, max_graphs: int) -> np.ndarray:
+def group_samples(samples: Samples, settings: GraphSettings) -> np.ndarray:
     """Each sample's graph. Graphs are numbered in the order in which they first appear."""
     poses, firsts = find_poses(samples)
     viewed = np.array([samples.examples[index].view is not None for index in samples.example[firsts]])
     labels = np.zeros(len(firsts), int)
     for kind in np.unique(viewed):
         part = viewed == kind
-        most = max(1, int(max_graphs * part.mean()))
-        labels[part] = 2 * _group(samples, firsts[part], bool(kind), most) + kind
+        most = max(1, int(settings.max_graphs * part.mean()))
+        labels[part] = 2 * _group(samples, firsts[part], bool(kind), settings.view_distance, most) + kind
     _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
     return np.asarray(np.argsort(np.argsort(first))[inverse][poses])

@@ -45,7 +45,7 @@ class Teacher:
         if not thing.examples:
             raise InputError(f"There is no example of {thing.name} to learn from.")
         self.samples = Samples(thing, mirror, settings.object_px)
-        self.groups = group_samples(self.samples, settings.max_graphs)
+        self.groups = group_samples(self.samples, settings)
         self.poses, self.firsts = find_poses(self.samples)
         photos = [*negatives, *thing.negatives]
         self.background = Background(photos) if photos else generated_background()

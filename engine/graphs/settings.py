@@ -57,6 +57,8 @@ class GraphSettings(Frozen):
     """With learned scoring: fit the clustering's metric to how this object's features vary."""
     patches: int = Field(1000, ge=1, le=20_000)
     """About how many varied copies of the examples an object is learned from."""
+    view_distance: float = Field(0.15, ge=0, le=10)
+    """Poses share a graph while no two of them differ by more: 1 minus the correlation of their features."""
     max_graphs: int = Field(72, ge=1, le=256)
 
     @model_validator(mode="after")
@@ -107,7 +109,7 @@ LEARNED = GraphSettings(
 
 PLAIN_SIZES = tuple(PLAIN.changed(object_px=object_px, patches=300, max_graphs=12) for object_px in (32, 64))
 LEARNED_SIZES = tuple(
-    LEARNED.changed(object_px=object_px, features=features, patches=600, max_graphs=36)
-    for object_px, features in ((28, 96), (44, 160), (64, 192))
+    LEARNED.changed(object_px=object_px, features=features, patches=600, view_distance=0.08, max_graphs=36)
+    for object_px, features in ((28, 96), (48, 160), (80, 256))
 )
 """For graphs that search on their own: the smallest scans the image, then all judge each candidate."""
