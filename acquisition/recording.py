@@ -20,12 +20,12 @@ from acquisition.conditions import Condition
 from acquisition.files import new_folder, write_atomically
 from acquisition.images import read_image
 from acquisition.plan import Frozen, Plan, Pose, Setup, Shot
+from acquisition.versioned import MAX_BYTES, first_problem, read_versioned
 from engine.errors import InputError
 
 FORMAT_VERSION = 1
 HEADER_FILE = "recording.json"
 LOG_FILE = "log.jsonl"
-MAX_TEXT_BYTES = 256 * 2**20
 MAX_NAME_LENGTH = 200
 
 Source = Literal["rig", "photos", "video"]
@@ -86,7 +86,9 @@ class Recording:
     """Reads and extends the recording in the folder `path`."""
 
     def __init__(self, path: Path) -> None:
-        header = _read_header(path)
+        if not is_recording(path):
+            raise InputError(f"{path} is not a recording: it has no {HEADER_FILE}.")
+        header = read_versioned(path / HEADER_FILE, _Header, FORMAT_VERSION)
         self.path = path
         self.name, self.setup, self.source = header.name, header.setup, header.source
         self.plan, self.details = header.plan, header.details
@@ -173,13 +175,15 @@ class Recording:
 
     def _read_log(self) -> None:
         path = self.path / LOG_FILE
-        content = _read_text_file(path)
+        if not path.is_file() or path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is missing, or larger than the limit of {MAX_BYTES // 2**20} MB.")
+        content = path.read_bytes()
         self._log_bytes = content.rfind(b"\n") + 1
         for number, text in enumerate(content[: self._log_bytes].splitlines(), 1):
             try:
                 line = _LogLine.model_validate_json(text)
             except ValidationError as error:
-                raise InputError(f"{path}, line {number}, is damaged: {_first_problem(error)}") from error
+                raise InputError(f"{path}, line {number}, is damaged: {first_problem(error)}") from error
             shot = Shot(line.pose, line.condition, line.tilt_deg)
             if shot not in self._planned or line.file != self._file(shot):
                 raise InputError(f"{path}, line {number}, names a frame that is not in the recording's plan.")
@@ -187,33 +191,3 @@ class Recording:
                 self.finished[shot] = None
             else:
                 self.finished.pop(shot, None)
-
-
-def _read_text_file(path: Path) -> bytes:
-    if not path.is_file():
-        raise InputError(f"{path.parent} is not a recording: it has no {path.name}.")
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES // 2**20} MB.")
-    return path.read_bytes()
-
-
-def _read_header(folder: Path) -> _Header:
-    path = folder / HEADER_FILE
-    try:
-        fields = json.loads(_read_text_file(path))
-        version = fields.get("version") if isinstance(fields, dict) else None
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has format version {version}, and this bananarig reads up to {FORMAT_VERSION}. "
-                "Upgrade bananarig."
-            )
-        return _Header.model_validate(fields)
-    except ValidationError as error:
-        raise InputError(f"{path} is damaged: {_first_problem(error)}") from error
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is damaged: {error}") from error
-
-
-def _first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")

@@ -50,7 +50,7 @@ class PageServer:
         port: int = 0,
         token: str | None = None,
     ) -> None:
-        self._host = host
+        self.host = host
         self.token = token or (None if is_loopback(host) else secrets.token_urlsafe(16))
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -75,8 +75,8 @@ class PageServer:
     @property
     def url(self) -> str:
         """What to open in a browser, with the token if one is needed."""
-        address = _ip_address(self._host)
-        host = _network_address() if not self._host or (address and address.is_unspecified) else self._host
+        address = _ip_address(self.host)
+        host = _network_address() if not self.host or (address and address.is_unspecified) else self.host
         host = f"[{host}]" if ":" in host else host
         return f"http://{host}:{self.port}/" + (f"?token={self.token}" if self.token else "")
 
@@ -138,10 +138,10 @@ class PageServer:
         name = (
             (host_header if host_header.endswith("]") else host_header.rsplit(":", 1)[0]).strip("[]").lower()
         )
-        if is_loopback(name) or is_loopback(self._host):
+        if is_loopback(name) or is_loopback(self.host):
             return is_loopback(name)
         machine = socket.gethostname().lower()
-        return bool(_ip_address(name)) or name in (self._host.lower(), machine, f"{machine}.local")
+        return bool(_ip_address(name)) or name in (self.host.lower(), machine, f"{machine}.local")
 
 
 def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

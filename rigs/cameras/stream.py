@@ -56,7 +56,7 @@ class VideoStream:
 
     A file plays at its own frame rate, once unless `loop` is set. A lost camera is reopened up to `reopens`
     times in a row, or for ever if that is None. `opener` replaces `open_capture`, to set a camera up each
-    time. `on_frame` is called on the reading thread after each frame, and when the stream ends.
+    time.
     """
 
     def __init__(
@@ -67,13 +67,12 @@ class VideoStream:
         reopens: int | None = 5,
         timeout_s: float = 10.0,
         opener: Callable[[int | str, float], Any] = open_capture,
-        on_frame: Callable[[], None] = lambda: None,
     ) -> None:
         source = int(source) if isinstance(source, str) and source.isdecimal() and len(source) < 5 else source
         self.name = describe(source)
         self.is_file = isinstance(source, str) and "://" not in source and Path(source).is_file()
         self._open = lambda: opener(source, timeout_s)
-        self._loop, self._reopens, self._on_frame = loop, reopens, on_frame
+        self._loop, self._reopens = loop, reopens
         self.newest: VideoFrame | None = None
         self.ended = False
         """The file is over, the camera is lost for good, or the stream was closed."""
@@ -126,7 +125,6 @@ class VideoStream:
         with self._changed:
             self.ended = True
             self._changed.notify_all()
-        self._on_frame()
 
     def _play(self, capture: Any) -> bool:
         """Publish frames until a read fails. False if there was none."""
@@ -141,7 +139,6 @@ class VideoStream:
                 with self._changed:
                     self.newest = VideoFrame(image, self.newest.number + 1 if self.newest else 0, time.time())
                     self._changed.notify_all()
-                self._on_frame()
                 due_s = max(due_s + interval_s, time.monotonic() - interval_s)
         except cv2.error:
             pass  # a corrupt frame counts as a failed read

@@ -1,0 +1,1 @@
+"""Lamp controllers: the contract in `base`, and a driver per kind."""

@@ -1,0 +1,1 @@
+"""Turntables, with or without an arm that tilts the camera: the contract in `base`, and a driver per kind."""
