@@ -1,5 +1,6 @@
 """Reading our own JSON files, each of which states its format's version."""
 
+import codecs
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,7 +21,7 @@ def read_versioned(path: Path, model: type[Content], newest: int, advice: str = 
     """The validated file. `advice` says what to do if it is damaged."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MB.")
-    content = path.read_bytes()
+    content = path.read_bytes().removeprefix(codecs.BOM_UTF8)  # as Notepad saves it
     try:
         if (version := _AnyVersion.model_validate_json(content).version) > newest:
             raise InputError(
