@@ -1,6 +1,7 @@
 from . import paper as paper
 from .calibration.geometry import Calibration as Calibration
 from .calibration.geometry import load_calibration as load_calibration
+from .calibration.placing import place_part as place_part
 from .learning import learn as learn
 from .live.client import DetectionClient as DetectionClient
 from .live.client import Subscriber as Subscriber

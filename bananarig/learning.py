@@ -27,11 +27,20 @@ METHODS = ("finder", "graph", "plain-graph")
 _NEGATIVE_PX = 800
 
 
-def read_negatives(folder: Path) -> list[np.ndarray]:
+def negative_paths(folder: Path) -> list[Path]:
     paths = list_images(folder, recursive=True) if folder.is_dir() else []
     if not paths:
         raise InputError(f"{folder} is not a folder with images, which the negatives must be.")
-    return parallel_map(lambda path: read_image(path, max_side_px=_NEGATIVE_PX), evenly(paths, MAX_PHOTOS))
+    return evenly(paths, MAX_PHOTOS)
+
+
+def read_negatives(folder: Path) -> list[np.ndarray]:
+    return parallel_map(lambda path: read_image(path, max_side_px=_NEGATIVE_PX), negative_paths(folder))
+
+
+def check_new(name: str, known: Sequence[str]) -> None:
+    if name in known:
+        raise InputError(f"The model already has {name!r}. To learn it anew, give --force as well.")
 
 
 def learn_objects(
@@ -102,8 +111,7 @@ def learn(
     photos = [] if negatives is None else read_negatives(Path(negatives))
     subjects = load_objects(map(Path, paths), read_options)
     for subject in subjects:
-        if subject.name in spared:
-            raise InputError(f"The model already has {subject.name!r}. Learn it anew with --force as well.")
+        check_new(subject.name, spared)
         folder = None if corrections is None else negatives_folder(Path(corrections), subject.name)
         if folder is not None and folder.is_dir():
             subject.false_matches = [read_image(path) for path in evenly(list_images(folder), MAX_PHOTOS)]

@@ -88,7 +88,7 @@ class Backgrounds:
     ) -> None:
         given = [_shrunk(photo, _PHOTO_PX)[0] for photo in evenly([*photos, *subject.negatives], MAX_PHOTOS)]
         own = _own_photos(subject, rng)
-        seeds = rng.spawn(int(E("NC", 40)) if len(given) > 40 else 90)
+        seeds = rng.spawn(int(E("NC", 64)) if len(given) > 40 else 90)
         clutter = parallel_map(
             lambda seed: clutter_image(
                 seed, (_CLUTTER_PX, _CLUTTER_PX), palette if seed.random() < 0.7 else None
@@ -97,7 +97,7 @@ class Backgrounds:
         )
         groups = [
             (len(own), E("OW", 0.7) * min(1, len(own) / 8)),
-            (len(given), E("GV", 2) * min(1, len(given) / 40)),
+            (len(given), E("GV", 1.4) * min(1, len(given) / 40)),
             (len(clutter), 1),
         ]
         shares = np.concatenate([np.full(count, share / max(count, 1)) for count, share in groups])

@@ -59,3 +59,22 @@ def suppress(
     """
     order = np.argsort(-scores, kind="stable")
     return _keep(np.ascontiguousarray(boxes, np.float64), order, max_overlap, max_inside, limit)
+
+
+@kernel
+def voted(
+    boxes: np.ndarray, scores: np.ndarray, chosen: np.ndarray, min_overlap: float, sharpness: float
+) -> np.ndarray:
+    """Each chosen box as the mean of those that overlap it, weighted by exp(sharpness · score)."""
+    means = np.zeros((len(chosen), 4))
+    for n, index in enumerate(chosen):
+        total = 0.0
+        for voter in range(len(boxes)):
+            if voter == index or overlap(boxes[index], boxes[voter]) > min_overlap:
+                weight = np.exp(sharpness * min(scores[voter] - scores[index], 0.0))
+                total += weight
+                for k in range(4):
+                    means[n, k] += weight * boxes[voter, k]
+        for k in range(4):
+            means[n, k] /= total
+    return means

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from operator import call
+from typing import NamedTuple
 
 import numpy as np
 
-from engine.boxes import suppress
+from engine.boxes import suppress, voted
 from engine.detection import Detection
 from engine.finder.cascade import Cascade
 from engine.finder.judge import Judge, Opinion, softmax
-from engine.finder.pyramid import candidates
+from engine.finder.pyramid import SMALLEST_OBJECT_PX, candidates
 from engine.graphs.graph import MEMBERS, ObjectGraphs
 from engine.graphs.matching import match_at
 from engine.jit import parallel_map, usable_cores
@@ -18,13 +20,23 @@ from engine.pixels import Atlas, is_grey, octaves_for
 from engine.refining.shapes import Shapes
 from engine.tune import E
 
-_HOPELESS_LOGIT = E("HL", -4.0)
+_HOPELESS_EVIDENCE = E("HL", -3.0)
 _SHORTLIST = 3
-_MOST_PLACES_PER_JOB = 48
-_REFINED_FROM_SCORE = E("RF", 0.3)
-_LEAST_SUPPORT = 0.5
-"""The share of a view's edges that must be found for the fitted pose to replace the estimated one."""
+_MOST_PLACES_PER_LOOK = 48
+_EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = E("MID", 4), E("SOFT", 2)
+"""The judge learns from as many objects as false places, while a search meets far more of the latter."""
+_REFINED_FROM_SCORE = 0.3
+_LEAST_SUPPORT, _FIRM_SUPPORT = 0.5, 0.7
+"""The share of a view's edges that must be found for the fit to give the pose, and to give the box too."""
 DEBUG: dict = {}
+
+
+class _Scene(NamedTuple):
+    atlas: Atlas
+    grey: bool
+    min_px: float
+    max_px: float
+    cores: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,79 +50,100 @@ class Detector:
     shapes: Shapes
     colourless: bool
     """Learned from grey images alone, so it ignores colour."""
-    graph_weight: float = E("GR", 4.0)
+    graph_weight: float = E("GR", 5.0)
 
     @cached_property
     def _first_members(self) -> np.ndarray:
         return self.graphs.arrays.starts[:-1, MEMBERS]
 
-    def examine(
-        self,
-        atlas: Atlas,
-        grey: bool,
-        boxes: np.ndarray,
-        evidence: np.ndarray,
-        size_range: tuple[float, float],
+    def _look(self, scene: _Scene, boxes: np.ndarray) -> Opinion:
+        """In parts, so that all cores have work and memory stays small."""
+        most = min(max(-(-len(boxes) // scene.cores), 4), _MOST_PLACES_PER_LOOK)
+        parts = parallel_map(
+            lambda start: self.judge.look(scene.atlas, scene.grey, boxes[start : start + most]),
+            range(0, len(boxes), most),
+            scene.cores,
+        )
+        return parts[0] if len(parts) == 1 else Opinion(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def find(self, scene: _Scene, places: np.ndarray) -> list[Detection]:
+        """From the cascade's places (rows of box and score) to detections. Each step passes on fewer."""
+        if not len(places):
+            return []
+        opinion = self._look(scene, places[:, :4])
+        evidence = opinion.logits + E("CW", 0.15) * places[:, 4]
+        chosen = suppress(opinion.boxes, evidence, E("N2X", 0.45), limit=_worth_pursuing(evidence))
+        boxes, evidence = voted(opinion.boxes, evidence, chosen, 0.4, E("VT", 0.15)), evidence[chosen]
+
+        opinion = self._look(scene, boxes)  # now that the object is centred
+        boxes = 0.4 * boxes + 0.6 * opinion.boxes
+        sides_px = boxes[:, 2:].max(axis=1)
+        beyond_range = np.maximum(np.maximum(scene.min_px / sides_px, sides_px / scene.max_px) / 1.1, 1)
+        evidence = 0.35 * evidence + 0.65 * opinion.logits - 12 * np.log(beyond_range)
+        chosen = suppress(boxes, evidence, 0.35, 0.7, limit=_worth_pursuing(evidence))
+        return self._matched(
+            scene.atlas, Opinion(*(part[chosen] for part in opinion)), boxes[chosen], evidence[chosen]
+        )
+
+    def _matched(
+        self, atlas: Atlas, opinion: Opinion, boxes: np.ndarray, evidence: np.ndarray
     ) -> list[Detection]:
-        """Take a second look at promising boxes, match the graphs there, and refine the sure ones."""
-        opinion = self.judge.look(atlas, grey, boxes)
-        boxes = (boxes + 2 * opinion.boxes) / 3
+        """Match the graphs at each place, and refine the sure ones. Of several rolls, the best fit stays."""
         place, roll_deg, roll_logits = _likely_rolls(opinion, self.judge.roll_bins_deg)
         poses = np.column_stack([opinion.centres[place], opinion.sides_px[place], roll_deg])
         chances = softmax(opinion.members)[place]
-        shortlists = np.argsort(-np.add.reduceat(chances, self._first_members, axis=1), axis=1)[
-            :, :_SHORTLIST
-        ]
-        matches, moved, landmarks = match_at(self.graphs, atlas, poses, shortlists)
-        sides_px = boxes[place, 2:].max(axis=1)
-        beyond_range = np.log(
-            np.maximum(np.maximum(size_range[0] / sides_px, sides_px / size_range[1]) / 1.1, 1)
+        graph_chances = np.add.reduceat(chances, self._first_members, axis=1)
+        matches, moved, landmarks = match_at(
+            self.graphs, atlas, poses, np.argsort(-graph_chances)[:, :_SHORTLIST]
         )
-        first = evidence[place]
-        evidence = (
-            (evidence + 0.65 * opinion.logits)[place]
-            + self.graph_weight * (np.minimum(matches.fit, 1) - 0.5)
-            - 12 * beyond_range
-        )
-        scores = 1 / (1 + np.exp(-(evidence - E("MID", 4)) / E("SOFT", 2)))
+        evidence = evidence[place] + self.graph_weight * (np.minimum(matches.fit, 1) - 0.5)
+        scores = 1 / (1 + np.exp(np.clip((_EVEN_EVIDENCE - evidence) / _EVIDENCE_PER_LOG_ODDS, -30, 30)))
         best: dict[int, tuple[float, Detection]] = {}
-        for n in range(len(place)):
-            member, pose, box = int(matches.member[n]), (poses[n] + moved[n]) / 2, boxes[place[n]]
-            merit = matches.fit[n] + 0.1 * roll_logits[n]
-            support = 0.0
+        for n, (graph, member) in enumerate(
+            zip(matches.graph.tolist(), matches.member.tolist(), strict=True)
+        ):
+            pose, box, support = (poses[n] + moved[n]) / 2, boxes[place[n]], 0.0
             if scores[n] >= _REFINED_FROM_SCORE:
                 fitted, support = self.shapes.refine(atlas, member, pose)
-                merit += 3 * support
                 if support >= _LEAST_SUPPORT and _is_near(fitted, pose):
-                    pose, box = fitted, self.shapes.box(member, fitted) if support > E("BS", 0.7) else box
+                    pose, box = fitted, self.shapes.box(member, fitted) if support >= _FIRM_SUPPORT else box
+            merit = matches.fit[n] + 0.1 * roll_logits[n] + 3 * support
+            if place[n] in best and merit <= best[place[n]][0]:
+                continue
             x, y, side_px, roll = pose.tolist()
-            graph, scale = int(matches.graph[n]), side_px / self.graphs.learned_side_px(member)
-            nodes = landmarks[n, : len(self.graphs.nodes(graph))]
-            found = Detection(
-                self.name,
-                float(scores[n]),
-                tuple(box.tolist()),
-                (x, y),
-                (roll + 180) % 360 - 180,
-                scale,
-                self.graphs.view(member),
-                nodes,
-                graph,
+            best[place[n]] = (
+                merit,
+                Detection(
+                    name=self.name,
+                    score=float(scores[n]),
+                    box=tuple(box.tolist()),
+                    center=(x, y),
+                    roll_deg=(roll + 180) % 360 - 180,
+                    scale=side_px / self.graphs.learned_side_px(member),
+                    view=self.graphs.view(member),
+                    landmarks=landmarks[n, : len(self.graphs.nodes(graph))],
+                    graph_index=graph,
+                ),
             )
             if E("DBG", 0):
+                nodes = best[place[n]][1].landmarks
                 DEBUG[id(nodes)] = (
-                    first[n],
-                    opinion.logits[place[n]],
+                    0,
+                    (evidence[n] - self.graph_weight * (min(matches.fit[n], 1) - 0.5)) / 0.65,
                     matches.fit[n],
-                    beyond_range[n],
+                    0,
                     support,
                     chances[n].max(),
                     chances[n].argmax(),
                     nodes,
                 )
-            if place[n] not in best or merit > best[place[n]][0]:
-                best[place[n]] = merit, found
         return [found for _, found in best.values()]
+
+
+def _worth_pursuing(evidence: np.ndarray) -> int:
+    """How many of the best places go on: all likely ones, a few doubtful ones, and always the very best."""
+    likely, hopeful = np.count_nonzero(evidence > 1), np.count_nonzero(evidence > _HOPELESS_EVIDENCE)
+    return int(max(1, min(hopeful, likely + 1 + len(evidence) // int(E("DF2", 8)))))
 
 
 def _is_near(fitted: np.ndarray, pose: np.ndarray) -> bool:
@@ -131,57 +164,13 @@ def _likely_rolls(opinion: Opinion, bins_deg: np.ndarray) -> tuple[np.ndarray, n
     return place, bins_deg[peak] + lean * (bins_deg[1] - bins_deg[0]), np.log(masses[place, peak])
 
 
-def _jobs(counts: Sequence[int]) -> list[tuple[int, slice]]:
-    """Each object's places, cut up so that all cores have work and memory stays small."""
-    most = min(max(sum(counts) // usable_cores() + 1, 4), _MOST_PLACES_PER_JOB)
-    return [
-        (index, slice(start, start + most))
-        for index, count in enumerate(counts)
-        for start in range(0, count, most)
-    ]
-
-
 def detect(detectors: Sequence[Detector], image: np.ndarray, min_px: float, max_px: float) -> list[Detection]:
     """Every candidate of every object."""
-    atlas, grey = Atlas([image], octaves_for(max_px / 32)), is_grey(image)
-    greys = [grey or detector.colourless for detector in detectors]
-    places: list[np.ndarray] = [np.empty(0)] * len(detectors)
-    for kind in set(greys):
-        chosen = [index for index in range(len(detectors)) if greys[index] == kind]
-        for index, rows in zip(
-            chosen,
-            candidates([detectors[i].cascade for i in chosen], atlas, kind, min_px, max_px),
-            strict=True,
-        ):
-            places[index] = rows
-
-    def first_look(job: tuple[int, slice]) -> None:
-        index, part = job
-        rows = places[index][part]
-        opinion = detectors[index].judge.look(atlas, greys[index], rows[:, :4])
-        rows[:, :4], rows[:, 4] = opinion.boxes, 0.35 * opinion.logits + E("CW", 0.05) * rows[:, 4]
-
-    def examine(job: tuple[int, slice]) -> list[Detection]:
-        index, part = job
-        rows = places[index][part]
-        return detectors[index].examine(atlas, greys[index], rows[:, :4], rows[:, 4], (min_px, max_px))
-
-    parallel_map(first_look, _jobs(list(map(len, places))))
-    for index, rows in enumerate(places):
-        hopeful = max(np.count_nonzero(rows[:, 4] > 0.35 * _HOPELESS_LOGIT), 1)
-        places[index] = rows[suppress(rows[:, :4], rows[:, 4], 0.5, limit=min(hopeful, len(rows) // 2 + 2))]
-    jobs = _jobs(list(map(len, places)))
-    found: list[list[Detection]] = [[] for _ in detectors]
-    for (index, _), part in zip(jobs, parallel_map(examine, jobs), strict=True):
-        found[index] += part
-    return [
-        group[i]
-        for group in found
-        if group
-        for i in suppress(
-            np.array([one.box for one in group]),
-            np.array([one.score for one in group]),
-            E("N3", 0.35),
-            E("N4", 0.7),
-        )
-    ]
+    atlas, grey, found = Atlas([image], octaves_for(max_px / SMALLEST_OBJECT_PX)), is_grey(image), []
+    for as_grey in (False, True):
+        if group := [detector for detector in detectors if (grey or detector.colourless) == as_grey]:
+            scene = _Scene(atlas, as_grey, min_px, max_px, max(1, usable_cores() // len(group)))
+            places = candidates([detector.cascade for detector in group], atlas, as_grey, min_px, max_px)
+            jobs = [partial(detector.find, scene, rows) for detector, rows in zip(group, places, strict=True)]
+            found += [one for part in parallel_map(call, jobs) for one in part]
+    return found

@@ -27,6 +27,7 @@ class _Description(BaseModel):
     max_roll_deg: float = Field(ge=0, le=180)
     object_px: _Pixels
     window: tuple[_Cells, _Cells]
+    sure_score: float = Field(allow_inf_nan=False)
     zoom: tuple[_Pixels, _Pixels]
     layers: list[tuple[_Cells, _Cells]] = Field(min_length=1, max_length=8)
     """Side and stride."""
@@ -41,6 +42,7 @@ def to_stored(detector: Detector) -> tuple[dict[str, Any], dict[str, np.ndarray]
         max_roll_deg=judge.max_roll_deg,
         object_px=cascade.object_px,
         window=cascade.window,
+        sure_score=cascade.sure_score,
         zoom=judge.frame.zoom,
         layers=[(layer.side, layer.stride) for layer in judge.layers],
         graphs=graphs,
@@ -96,6 +98,7 @@ def from_stored(name: str, description: Any, arrays: Mapping[str, np.ndarray]) -
         thresholds,
         leaves,
         take("cascade/floors", "f4", trees, limit=1e10),
+        known.sure_score,
     )
 
     layers, cells, depth = [], CELLS, DEPTH

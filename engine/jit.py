@@ -1,21 +1,49 @@
 """How inner loops are compiled, and how they are spread over cores."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_OUR_PACKAGES = ("engine.", "acquisition.", "firmware_sim.", "bananarig.")
 # Fast maths without its promise that no value is NaN or infinite.
 _RELAXED = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
-kernel: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, fastmath=_RELAXED, error_model="numpy")
-"""Compile a function: cached on disk, and free of the interpreter lock so that threads run it side by side."""
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function: cached on disk, and free of the interpreter lock so that threads run it side by side."""
+    compiled = numba.njit(function, nogil=True, fastmath=_RELAXED, error_model="numpy")
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
+        compiled.enable_caching()
+    return compiled
+
+
+class _FirstRunNotice(event.Listener):
+    """Explains the wait, once, when one of our kernels is not in the cache."""
+
+    told = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.told and started.data["dispatcher"].py_func.__module__.startswith(_OUR_PACKAGES):
+            self.told = True
+            logging.getLogger("bananarig").warning(
+                "Compiling for this computer. Only the first run waits for that."
+            )
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstRunNotice())
 
 
 def usable_cores() -> int:

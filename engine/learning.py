@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import call
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -56,6 +57,6 @@ def learn_detector(
         return learned, learn_shapes(subject.examples, learned.graphs)
 
     with threadpool_limits(1, "blas"):  # we spread the work over the cores ourselves
-        (studio, cascade), (learned, shapes) = parallel_map(lambda part: part(), [finder, views])
+        (studio, cascade), (learned, shapes) = parallel_map(call, [finder, views])
         judge = learn_judge(studio, cascade, learned.member_of_example, len(shapes), rng)
     return Detector(subject.name, cascade, judge, learned.graphs, shapes, bool(studio.sprites.grey.all()))

@@ -46,7 +46,9 @@ def random_shapes(
 
 def light_objects(objects: np.ndarray, rng: np.random.Generator, grey: np.ndarray | bool = False) -> None:
     count = len(objects)
-    relight(objects, random_colours(rng, count, E("LS", 1.2), grey), random_shading(rng, count, E("SH", 1.0)))
+    relight(
+        objects, random_colours(rng, count, E("LS", 1.55), grey), random_shading(rng, count, E("SH", 1.0))
+    )
 
 
 class Placed(NamedTuple):

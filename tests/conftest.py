@@ -59,9 +59,5 @@ def can_model_path(tmp_path_factory, run):
     shared = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
     with FileLock(shared / "can.lock", timeout=280):
         if not (shared / "can.model").exists():
-            from firmware_sim.scene import Scene, SceneSettings, load_subject
-            from tests.acquisition.labelling.staging import record
-
-            record(shared / "can", Scene(load_subject(None), SceneSettings()), range(0, 360, 15), name="can")
-            run("learn", shared / "can", "--out", shared / "can.model")
+            run("teach", "sim", "--name", "can", "--out", shared / "can.model")
     return shared / "can.model"

@@ -28,6 +28,8 @@ class Cascade:
     """float32 [tree, leaf]."""
     floors: np.ndarray
     """float32 [tree]: a window whose sum so far is below this is dropped."""
+    sure_score: float
+    """Half of the object's training windows reach this, and hardly any others."""
 
     def scan(self, maps: np.ndarray) -> np.ndarray:
         """The windows that pass and beat their neighbours, as rows of map, centre x and y in pixels, and score.

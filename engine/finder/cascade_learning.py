@@ -101,14 +101,15 @@ def learn_cascade(studio: Studio, rng: np.random.Generator) -> Cascade:
         cells = np.stack(np.unravel_index(booster.features, (CHANNELS, *window[::-1])), axis=-1).astype(
             np.uint8
         )
-        floors = _floors(booster.running_sums(held_out), booster.running_sums(typical))
+        sums = booster.running_sums(held_out)
         cascade = Cascade(
-            object_px,
-            tuple(window.tolist()),
-            cells,
-            np.array(booster.thresholds),
-            np.array(booster.leaves),
-            floors,
+            object_px=object_px,
+            window=tuple(window.tolist()),
+            features=cells,
+            thresholds=np.array(booster.thresholds),
+            leaves=np.array(booster.leaves),
+            floors=_floors(sums, booster.running_sums(typical)),
+            sure_score=float(np.median(sums[-1])),
         )
         if trees != _ROUNDS[-1]:
             negatives.append(passing(cascade))

@@ -30,7 +30,7 @@ from engine.tune import E
 
 _HIDDEN_LAYERS = eval(os.environ.get("NET", "(16,2,1),(32,3,2),(48,3,1),(64,2,2),(96,2,1)"))
 """Units, side and stride."""
-_POSITIVES, _NEGATIVES, _DECOYS = E("P2", 15000), E("N2", 12000), E("D2", 4000)
+_POSITIVES, _NEGATIVES, _DECOYS = E("P2", 15000), E("N2", 10000), E("D2", 6000)
 _STEPS, _HALF_BATCH = int(E("STEPS", 1000)), int(E("B", 64))
 _STEPS_PER_DRAW = 50
 _MAX_STRETCH = E("MS", 2.0)

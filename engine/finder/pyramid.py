@@ -20,7 +20,7 @@ SMALLEST_OBJECT_PX = 32
 _BEYOND_BORDER = 0.3
 """How much of an object may lie outside the image."""
 _TILE_PX = 640
-_WINDOWS_PER_CANDIDATE = E("BUD", 500)
+_WINDOWS_PER_CANDIDATE = E("BUD", 1000)
 
 
 class _Tile(NamedTuple):
@@ -92,16 +92,10 @@ def candidates(
             found[index].append(rows)
             windows[index] += math.prod(tile.size) / CELL_PX**2
     best = []
-    for parts, count in zip(found, windows, strict=True):
+    for cascade, parts, count in zip(cascades, found, windows, strict=True):
         rows = np.concatenate(parts)
-        best.append(
-            rows[
-                suppress(
-                    rows[:, :4],
-                    rows[:, 4],
-                    E("N1", 0.55),
-                    limit=min(2000, 6 + int(count / _WINDOWS_PER_CANDIDATE)),
-                )
-            ]
-        )
+        kept = rows[suppress(rows[:, :4], rows[:, 4], E("N1", 0.55))]
+        # A fixed share bounds the time in clutter; sure places come on top, so that a crowd is found whole.
+        sure = np.count_nonzero(kept[:, 4] >= cascade.sure_score)
+        best.append(kept[: sure + 3 + int(count / _WINDOWS_PER_CANDIDATE)])
     return best

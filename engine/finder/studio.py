@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from engine.backgrounds import Backgrounds
-from engine.jit import parallel_map
+from engine.jit import kernel, parallel_map
 from engine.lighting import photograph, random_shading, relight
 from engine.pixels import Frame, paste
 from engine.scenes import light_objects, random_shapes
@@ -83,6 +83,9 @@ class Studio:
         grey = self.sprites.grey[poses.sprite] | (rng.random(count) < _GREY_SHARE)
         pixels = self._background(rng, frame, grey)
         objects = self.sprites.cut(poses, sides, centres, frame, in_context=rng.random(count) < E("CX", 0.5))
+        # A few boxed photos seldom show every side, so fake a turn: slide the inside across the outline.
+        turns = rng.normal(0, E("TU", 0.22), count).clip(-0.48, 0.48) * ~self.sprites.masked[poses.sprite]
+        _turn(objects, frame.to_pixels(box_centres)[:, 0], box_sizes[:, 0] * frame.zoom[0] * 0.55, turns)
         light_objects(objects, rng, grey)
         paste(pixels, everyone, objects, objects)
         if forged:
@@ -123,7 +126,9 @@ class Studio:
         """The object too far off centre, or too small or large."""
         octaves = rng.choice([-1.1, 0, 0, 0, 0.9], count)
         sides = 2 ** (octaves + rng.normal(0, 0.15, count))
-        distances = np.where(octaves == 0, rng.uniform(0.55, 0.9, count), rng.uniform(0, 0.45, count))
+        distances = np.where(
+            octaves == 0, rng.uniform(E("NM", 0.6), 0.95, count), rng.uniform(0, 0.45, count)
+        )
         centres = _random_offsets(rng, distances * np.maximum(sides, 0.7)) * self.extent
         return self.objects(rng, frame, sides, centres)[:2]
 
@@ -162,6 +167,21 @@ class Studio:
         paints[:, :, 1] = np.where(grey[plain, None], hues[:, :1], hues)
         relight(shapes, paints, random_shading(rng, count, 1.0))
         paste(pixels, plain, shapes, shapes)
+
+
+@kernel
+def _turn(patches: np.ndarray, centres_px: np.ndarray, radii_px: np.ndarray, turns: np.ndarray) -> None:
+    """Move each patch's columns as the print on an upright cylinder moves when it turns by a small angle."""
+    _, rows, columns = patches.shape
+    sources = np.empty(columns, np.uint64)
+    for n in np.flatnonzero(turns):
+        for x in range(columns):
+            depth = np.sqrt(max(radii_px[n] ** 2 - (x + 0.5 - centres_px[n]) ** 2, 0))
+            sources[x] = min(max(round(x + turns[n] * depth), 0), columns - 1)
+        before = patches[n].copy()
+        for y in range(rows):
+            for x in range(columns):
+                patches[n, y, x] = before[y, sources[x]]
 
 
 def _random_offsets(rng: np.random.Generator, distances: np.ndarray) -> np.ndarray:
