@@ -67,7 +67,7 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return min(times)
 
 
-def with_plant(sizes: Sequence[GraphSettings], **changes: object) -> list[GraphSettings]:
+def with_plant(sizes: Sequence[GraphSettings], /, **changes: object) -> list[GraphSettings]:
     plant = paper.Plant(**{**dict(sizes[0].transform.plant), **changes})
     return [one.changed(transform=one.transform.model_copy(update={"plant": plant})) for one in sizes]
 

@@ -77,15 +77,14 @@ class GraphDetector:
         shapes = smallest.box_shape(smallest.arrays.starts[peaks[:, 4].astype(int), MEMBERS])
         limit = min(FEWEST_CANDIDATES + len(peaks) // 32, MOST_CANDIDATES)
         poses = peaks[suppress(_boxes(peaks, shapes), peaks[:, 5], 0.6, limit=limit), :4]
-        totals = np.zeros((len(poses), len(smallest)))
+        totals: np.ndarray = np.zeros((len(poses), len(smallest)))
         shortlists = np.broadcast_to(np.arange(len(smallest)), totals.shape)
         # The first match only straightens the candidate; each later one starts from the last one's pose.
         for index, graphs in enumerate((smallest, *self.sizes)):
             if index > 2:
                 order = np.argsort(-totals, axis=1, kind="stable")[:, :FINALISTS]
-                totals, shortlists = (
-                    np.take_along_axis(table, order, axis=1) for table in (totals, shortlists)
-                )
+                totals = np.take_along_axis(totals, order, axis=1)
+                shortlists = np.take_along_axis(shortlists, order, axis=1)
             matches, poses, landmarks = match_at(graphs, atlas, poses, shortlists)
             poses[:, 2] = poses[:, 2].clip(min_size, max_size)
             poses[:, 3] = ((poses[:, 3] + 180) % 360 - 180).clip(-self.roll_deg, self.roll_deg)
@@ -159,7 +158,8 @@ def _calibrated(detector: GraphDetector, backgrounds: Sequence[np.ndarray]) -> G
     own = level - floor
     false = max(float(np.mean(best)) - floor, 0.1 * own)
     # New examples match less well than those learned from, so the midpoint stays close to the false matches.
-    midpoint = max(min(0.75 * false + 0.25 * own, 1.25 * false, 0.75 * own), 0.95 * false)
+    clear = max(1.25 * false, false + 4 * float(np.std(best)))
+    midpoint = max(min(clear, 0.75 * false + 0.25 * own, 0.75 * own), 0.95 * false)
     return replace(detector, midpoint=floor + midpoint, softness=false / 12)
 
 

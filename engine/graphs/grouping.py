@@ -84,7 +84,7 @@ def _group(samples: Samples, firsts: np.ndarray, viewed: bool, limit: float, mos
 def group_samples(samples: Samples, settings: GraphSettings) -> np.ndarray:
     """Each sample's graph. Graphs are numbered in the order in which they first appear."""
     poses, firsts = find_poses(samples)
-    viewed = np.array([samples.examples[index].view is not None for index in samples.example[firsts]])
+    viewed = np.array([samples.view(first) is not None for first in firsts])
     labels = np.zeros(len(firsts), int)
     for kind in np.unique(viewed):
         part = viewed == kind

@@ -53,7 +53,7 @@ class Teacher:
     def learn(self, settings: GraphSettings, rng: np.random.Generator) -> Learned:
         """Graphs of the size `settings.object_px`, from the same frames rescaled (§7.1.2)."""
         lesson = _Lesson(self, settings, rng)
-        members, parts = np.empty(len(self.samples), int), []
+        members, parts = np.empty(len(self.samples), int), list[Arrays]()
         for group in range(self.groups.max() + 1):
             samples = np.flatnonzero(self.groups == group)
             arrays, own = lesson.graph(samples)
@@ -85,9 +85,7 @@ class _Lesson:
     def graph(self, group: np.ndarray) -> tuple[Arrays, np.ndarray]:
         """One group's graph, and each of its samples' member."""
         settings = self.settings
-        share = settings.patches * len(group) // len(self.samples)
-        most = MOST_PATCHES if settings.scoring == "learned" else settings.pooled_examples
-        drawn = np.resize(self.rng.permutation(group), min(max(share, FEWEST_PATCHES), most))
+        drawn = self._draw(group)
         nodes, area = self.samples.layout(group, self.geometry)
         pooled, moves = self._patches(drawn[: settings.pooled_examples], nodes, for_clustering=True)
         strokes = self._strokes(self._significant(pooled, area), nodes, moves)
@@ -104,17 +102,25 @@ class _Lesson:
             chosen, weights = chosen[order], weights[order]
             features, values, appearances = features[chosen], values[:, chosen], appearances[:, chosen]
         else:
-            counts = np.bincount(features[:, 0])
+            counts = np.bincount(features[:, 0])  # equation 13: the mean over nodes of each node's mean
             weights = 1 / (counts[features[:, :1]] * np.count_nonzero(counts))
             biases, empty = np.zeros((len(nodes), 1)), grey_levels(self.backdrops[:_CHUNK])
-            floor = float(
-                self._values(empty, features, np.zeros((len(empty), len(nodes), 2)))[0].mean(axis=0)
-                @ weights[:, 0]
-            )
+            usual = self._values(empty, features, np.zeros((len(empty), len(nodes), 2)))[0].mean(axis=0)
+            floor = float(usual @ weights[:, 0])
         level = max(values.mean(axis=0) @ weights.mean(axis=1) + biases.mean(axis=1).sum(), floor + 0.01)
         counts = np.array([[len(nodes), len(features), len(strokes), len(members)]])
         levels = np.array([[floor, level]])
         return Arrays(counts, levels, nodes, biases, features, weights, strokes, members, appearances), own
+
+    def _draw(self, group: np.ndarray) -> np.ndarray:
+        """The group's share of the patches, as samples in random order. No view is left out."""
+        settings, poses = self.settings, self.teacher.poses
+        share = settings.patches * len(group) // len(self.samples)
+        most = MOST_PATCHES if settings.scoring == "learned" else settings.pooled_examples
+        drawn = np.resize(self.rng.permutation(group), min(max(share, FEWEST_PATCHES), most))
+        if self.samples.view(group[0]) is None:
+            return drawn
+        return np.append(drawn, self.teacher.firsts[np.setdiff1d(poses[group], poses[drawn])])
 
     def _patches(
         self, drawn: np.ndarray, nodes: np.ndarray, for_clustering: bool = False
@@ -238,7 +244,7 @@ class _Lesson:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The group's views, the most typical first; their appearances; each sample's view among them."""
         samples, poses = self.samples, self.teacher.poses
-        viewed = samples.examples[samples.example[group[0]]].view is not None
+        viewed = samples.view(group[0]) is not None
         kinds = np.unique(poses[drawn]) if viewed else poses[drawn[:1]]
         shown = poses[drawn] == kinds[:, None] if viewed else np.ones((1, len(drawn)), bool)
         appearances = shown @ values / shown.sum(axis=1, keepdims=True)
@@ -246,7 +252,7 @@ class _Lesson:
         members, own = [], np.zeros(len(group), int)
         for index, k in enumerate(order):
             first = self.teacher.firsts[kinds[k]]
-            view = samples.examples[samples.example[first]].view or (np.nan, np.nan)
+            view = samples.view(first) or (np.nan, np.nan)
             shape = samples.shapes[drawn[shown[k]]].mean(axis=0)
             side_px = samples.photo_sides_px[drawn[shown[k]]].mean()
             members.append(

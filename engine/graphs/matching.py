@@ -8,7 +8,7 @@ count towards the similarity, since clutter gains more from them than the object
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import float32, uint64
 
 from engine.errors import InputError
 from engine.graphs.features import Features
@@ -98,7 +98,7 @@ def _move_graph(
                 corners[node] = (node * side + top) * side + left
             for row in range(span):
                 for column in range(span):
-                    total, shift = np.float32(0), uint64(row * side + column)
+                    total, shift = float32(0), uint64(row * side + column)
                     for node in range(len(nodes)):
                         total += flat[corners[node] + shift]
                     if total > best or (total == best and row == column == shifts and grow == turn == 0):

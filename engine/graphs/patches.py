@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from engine.examples import Example, ObjectExamples
+from engine.examples import Example, ObjectExamples, View
 from engine.graphs.settings import GraphSettings
 from engine.graphs.symmetry import mirror_partners
 from engine.grid import landmark_grid
@@ -132,7 +132,7 @@ class Samples:
             if example.landmarks is not None:
                 row[: len(example.landmarks)] = (example.landmarks - box[:2] - box[2:] / 2) / side
         placed = np.isfinite(marks).all(axis=2)
-        marks[~placed] = np.nan
+        marks = np.where(placed[..., None], marks.clip(-2 * MAX_EXTENT, 2 * MAX_EXTENT), np.nan)
         self.extent = 1.0
         if placed.any():
             self.extent = float(np.clip(2 * np.percentile(np.abs(marks[placed]), 95), 1, MAX_EXTENT))
@@ -151,6 +151,9 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.example)
+
+    def view(self, sample: int) -> View | None:
+        return self.examples[self.example[sample]].view
 
     def geometry(self, settings: GraphSettings) -> Geometry:
         """Landmarks outside the box are made room for half by a smaller box and half by a larger patch."""

@@ -44,7 +44,7 @@ def rigid_similarities(
     """[graph, row, column]: the similarity, with no node moved, of the patch whose first cell is there."""
     a, settings = graphs.arrays, graphs.settings
     used = graphs.wavelets.any(axis=0)
-    maps = Features(image[None], settings, outside).normalised(used.nonzero()[0])[0]
+    maps = Features(image[None], settings, outside).normalised(np.flatnonzero(used))[0]
     cells, pitch, slots = (
         graphs.geometry.patch_px // settings.transform.step_px,
         maps.shape[2],

@@ -17,49 +17,49 @@ class GraphSettings(Frozen):
 
     transform: Transform = Transform()
     metric: Metric = Metric()
-    object_px: int = Field(64, ge=16, le=192)
+    object_px: int = Field(default=64, ge=16, le=192)
     """The longer side of the object's box when it is learned and matched."""
 
     # Significant features (§4)
-    tau: float = Field(0.5, ge=0, le=1)
+    tau: float = Field(default=0.5, ge=0, le=1)
     """The share of the whole image's activity, against the local one, in the threshold."""
-    distinctness: float = Field(2.5, ge=0, le=100)
+    distinctness: float = Field(default=2.5, ge=0, le=100)
     """The paper's λ."""
-    activity_radius_px: int = Field(12, ge=2, le=64)
+    activity_radius_px: int = Field(default=12, ge=2, le=64)
     """Half the side of the square over which E(x) is taken. The paper gives no value."""
-    noise: float = Field(2.0, ge=1e-6, le=255)
+    noise: float = Field(default=2.0, ge=1e-6, le=255)
     """Added to E(x), in grey levels, so that noise on a plain surface does not count as structure."""
 
     # Clustering (§5)
-    p1: float = Field(0.1, gt=0, le=1)
-    p2: float = Field(0.7, ge=0, le=1)
-    r1: float = Field(1.0, ge=0, le=100)
-    r2: float = Field(1.5, ge=0, le=100)
-    pooled_examples: int = Field(60, ge=1, le=500)
+    p1: float = Field(default=0.1, gt=0, le=1)
+    p2: float = Field(default=0.7, ge=0, le=1)
+    r1: float = Field(default=1.0, ge=0, le=100)
+    r2: float = Field(default=1.5, ge=0, le=100)
+    pooled_examples: int = Field(default=60, ge=1, le=500)
     """At most this many examples feed a graph's clustering."""
 
     # Matching (§6)
-    theta1: float = Field(0.8, ge=0, le=100)
-    theta2: float = Field(1.7, gt=0, le=100)
-    stiffness: float = Field(0.1, ge=0, le=1e6)
+    theta1: float = Field(default=0.8, ge=0, le=100)
+    theta2: float = Field(default=1.7, gt=0, le=100)
+    stiffness: float = Field(default=0.1, ge=0, le=1e6)
     """The share of its usual similarity that a node pays for moving one cell on its own."""
 
     # The outlook (§8, §9)
     scoring: Literal["plain", "learned"] = "plain"
     """`learned` adds learned weights, a learned metric and alternatives to the published method."""
-    features: int = Field(128, ge=1, le=512)
+    features: int = Field(default=128, ge=1, le=512)
     """Per graph, with learned scoring."""
-    alternatives: int = Field(2, ge=1, le=4)
+    alternatives: int = Field(default=2, ge=1, le=4)
     """Per landmark, with learned scoring."""
     shade: bool = True
     """With learned scoring: let features also read how dark or bright a place is, which magnitudes cannot."""
     learn_metric: bool = True
     """With learned scoring: fit the clustering's metric to how this object's features vary."""
-    patches: int = Field(1000, ge=1, le=20_000)
+    patches: int = Field(default=1000, ge=1, le=20_000)
     """About how many varied copies of the examples an object is learned from."""
-    view_distance: float = Field(0.15, ge=0, le=10)
+    view_distance: float = Field(default=0.15, ge=0, le=10)
     """Poses share a graph while no two of them differ by more: 1 minus the correlation of their features."""
-    max_graphs: int = Field(72, ge=1, le=256)
+    max_graphs: int = Field(default=72, ge=1, le=256)
 
     @model_validator(mode="after")
     def _check(self) -> "GraphSettings":

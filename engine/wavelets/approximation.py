@@ -20,9 +20,9 @@ class Approximation(Frozen):
 
     rule: Literal["fitted", "envelope"] = "fitted"
     """`envelope` is the paper's rule. `fitted` picks taps near the path one by one, by least squares."""
-    v1: float = Field(1.0, ge=0.25, le=4)
+    v1: float = Field(default=1.0, ge=0.25, le=4)
     """The Gabor wavelets' size, in units of the plant's smallest."""
-    v2: float = Field(1.0, ge=0.25, le=4)
+    v2: float = Field(default=1.0, ge=0.25, le=4)
     """Taps per Gabor path length in the paper's rule. A fit may take up to 2.5 times as many."""
 
 
@@ -73,7 +73,7 @@ def _as_taps(plant: Plant, index: int, rows: np.ndarray, step_px: int) -> tuple[
 
 def _fit(atoms: np.ndarray, target: np.ndarray, max_taps: int) -> tuple[list[int], np.ndarray]:
     """Orthogonal least squares: always take the atom that explains most of what is left."""
-    rest, left, chosen = atoms.copy(), target.copy(), []
+    rest, left, chosen = atoms.copy(), target.copy(), list[int]()
     while len(chosen) < max_taps and np.linalg.norm(left) > GOOD_ENOUGH * np.linalg.norm(target):
         energies = np.einsum("ij,ij->i", rest.view(np.float32), rest.view(np.float32))
         best = int(np.argmax(np.abs(rest @ left.conj()) ** 2 / (energies + 1e-2)))

@@ -25,21 +25,21 @@ class Frozen(BaseModel):
 class Plant(Frozen):
     """A discrete set of banana wavelets. The defaults are the paper's standard settings (Table 1)."""
 
-    wavelength_px: float = Field(6.0, ge=2, le=64)
+    wavelength_px: float = Field(default=6.0, ge=2, le=64)
     """The unit of length."""
-    levels: int = Field(2, ge=1, le=8)
-    orientations: int = Field(8, ge=3, le=32)
-    curvatures: int = Field(7, ge=1, le=15)
-    sizes: int = Field(3, ge=1, le=8)
-    sigma_x: float = Field(1.0, ge=0.25, le=8)
-    sigma_y: float = Field(2.0, ge=0.25, le=16)
-    f_max: float = Field(2 * math.pi, ge=0.1, le=20)
-    f_step: float = Field(0.8, ge=0.1, lt=1)
-    s_min: float = Field(0.5, ge=0.1, le=4)
-    s_max: float = Field(1.0, ge=0.1, le=4)
-    c_max: float = Field(1.3, ge=0, le=10)
-    xi_f: float = Field(0.3, ge=0, le=10)
-    xi_s: float = Field(0.45, ge=0, le=10)
+    levels: int = Field(default=2, ge=1, le=8)
+    orientations: int = Field(default=8, ge=3, le=32)
+    curvatures: int = Field(default=7, ge=1, le=15)
+    sizes: int = Field(default=3, ge=1, le=8)
+    sigma_x: float = Field(default=1.0, ge=0.25, le=8)
+    sigma_y: float = Field(default=2.0, ge=0.25, le=16)
+    f_max: float = Field(default=2 * math.pi, ge=0.1, le=20)
+    f_step: float = Field(default=0.8, ge=0.1, lt=1)
+    s_min: float = Field(default=0.5, ge=0.1, le=4)
+    s_max: float = Field(default=1.0, ge=0.1, le=4)
+    c_max: float = Field(default=1.3, ge=0, le=10)
+    xi_f: float = Field(default=0.3, ge=0, le=10)
+    xi_s: float = Field(default=0.45, ge=0, le=10)
 
     @model_validator(mode="after")
     def _check(self) -> "Plant":

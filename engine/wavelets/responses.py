@@ -29,7 +29,7 @@ class Transform(Frozen):
     plant: Plant = Plant()
     mode: Literal["exact", "approximated", "virtual"] = "virtual"
     approximation: Approximation = Approximation()
-    step_px: int = Field(1, ge=1, le=2)
+    step_px: int = Field(default=1, ge=1, le=2)
 
 
 class _Recipe(NamedTuple):

@@ -19,12 +19,12 @@ X, Y, FREQUENCY, ANGLE, CURVATURE, SIZE = range(6)
 class Metric(Frozen):
     """The difference in each coordinate that counts as distance 1. The defaults are Table 1's."""
 
-    e_x: float = Field(4.0, ge=1e-3, le=1e3)
-    e_y: float = Field(4.0, ge=1e-3, le=1e3)
-    e_f: float = Field(10.0, ge=1e-3, le=1e3)
-    e_alpha: float = Field(0.3, ge=1e-3, le=1e3)
-    e_c: float = Field(0.4, ge=1e-3, le=1e3)
-    e_s: float = Field(3.0, ge=1e-3, le=1e3)
+    e_x: float = Field(default=4.0, ge=1e-3, le=1e3)
+    e_y: float = Field(default=4.0, ge=1e-3, le=1e3)
+    e_f: float = Field(default=10.0, ge=1e-3, le=1e3)
+    e_alpha: float = Field(default=0.3, ge=1e-3, le=1e3)
+    e_c: float = Field(default=0.4, ge=1e-3, le=1e3)
+    e_s: float = Field(default=3.0, ge=1e-3, le=1e3)
 
     def units(self) -> np.ndarray:
         return np.array([self.e_x, self.e_y, self.e_f, self.e_alpha, self.e_c, self.e_s])

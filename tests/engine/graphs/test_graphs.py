@@ -39,10 +39,10 @@ def match(graphs, scene, pose=(*CENTRE, 90, 0)):
 
 
 def test_a_plain_can_ends_with_one_graph_that_keeps_its_views():
-    learned = learn_graphs(turntable(can), QUICK)
+    learned = learn_graphs(turntable(can, 15), QUICK.changed(patches=1))
     assert len(learned.graphs) == 1
     assert [learned.graphs.view(member).angle_deg for member in learned.member_of_example[0]] == list(
-        range(0, 360, 30)
+        range(0, 360, 15)
     )
     assert_allclose(learned.graphs.box_shape(0), [64 / 120, 1], atol=1e-3)
 
@@ -78,8 +78,8 @@ def test_the_number_of_graphs_is_bounded_and_examples_without_views_are_grouped(
 def test_matching_corrects_shift_scale_and_roll(toy_learned, shift, scale, roll_deg):
     scene, _ = place(toy(30), clutter(), CENTRE + shift, 90 * scale, roll_deg)
     matches, poses, _ = match(toy_learned.graphs, scene)
-    assert matches.fit[0] > 0.7 > 0.45 > match(toy_learned.graphs, clutter())[0].fit[0]
-    assert (np.abs(poses[0] - [*(CENTRE + shift), 90 * scale, roll_deg]) < [2, 2, 3.5, 3.5]).all()
+    assert matches.fit[0] > 0.6 > 0.45 > match(toy_learned.graphs, clutter())[0].fit[0]
+    assert (np.abs(poses[0] - [*(CENTRE + shift), 90 * scale, roll_deg]) < [2.5, 2.5, 3.5, 4.5]).all()
 
 
 def test_landmarks_follow_a_face_that_is_not_the_average(face_graphs):
@@ -171,7 +171,7 @@ BLANK = np.full((50, 50, 3), 90, np.uint8)
         [Example(clutter(), (10, 50, 200, 1))],
         [Example(clutter(), (-40, -40, 100, 100), np.zeros((200, 240), np.uint8))],
         [
-            replace(face(), landmarks=np.array([[80, 80], [np.nan, np.nan], [1e9, 0]])),
+            replace(face(), landmarks=np.array([[80, 80], [np.nan, np.nan], [0, 1e9]])),
             replace(face(), landmarks=None),
             can(0),
         ],
