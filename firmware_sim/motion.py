@@ -7,6 +7,9 @@ from firmware_sim.faults import Faults
 
 Steps = tuple[int, ...]
 
+_PREPARED_S = 0.037
+"""A hold takes effect only after the steps that the board has already worked out."""
+
 
 @dataclass(frozen=True)
 class _Move:
@@ -97,6 +100,7 @@ class Motion:
         """Brake, and remember the rest of the move."""
         move = self._move
         if move and not self.held and self.is_moving(now_s):
+            now_s += _PREPARED_S
             share, speed = move.progress(now_s)
             braking = (speed / move.acceleration, speed, -move.acceleration)
             so_far = (now_s - move.start_s, share / max(now_s - move.start_s, 1e-9), 0.0)

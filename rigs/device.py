@@ -1,6 +1,7 @@
 """What every driver shares: validated settings, a name for messages, and a safe way to close."""
 
 import logging
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ class Section(BaseModel):
 
 
 def beside_rig_file(path: Path, info: ValidationInfo) -> Path:
-    return (info.context or {}).get("folder", Path()) / path.expanduser()
+    return (info.context or {}).get("folder", Path()) / os.path.expanduser(path)  # noqa: PTH111  (never raises)
 
 
 RigPath = Annotated[Path, AfterValidator(beside_rig_file)]

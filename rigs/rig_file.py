@@ -14,7 +14,7 @@ from rigs.drivers import find_driver
 from rigs.errors import RigError
 
 FORMAT_VERSION = 1
-MAX_BYTES = 2**18
+MAX_BYTES = 2**15
 _ANY_CASE = {"driver": str.lower, "setup": str.lower, "axis": str.upper}
 
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -123,7 +123,7 @@ def parse_rig(content: dict[str, Any], folder: Path = Path()) -> RigFile:
     if rig.setup == "top-down" and rig.turntable:
         raise RigError("a top-down rig has no [turntable]: the part lies on the screen.")
     ports = [getattr(each.settings, "port", None) for each in (rig.turntable, *rig.lights) if each]
-    if shared := next((port for port in ports if port and ports.count(port) > 1), None):
+    if shared := next((port for port in ports if isinstance(port, str) and ports.count(port) > 1), None):
         raise RigError(f"two devices have the port {shared}. List all lamps of one controller in one table.")
     return rig
 

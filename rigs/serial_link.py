@@ -1,6 +1,7 @@
 """A serial port on which every wait has a deadline and every failure is a `DeviceError`."""
 
 import errno
+import socket
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -60,6 +61,9 @@ class SerialLink:
                 errno.EBUSY: "Another program is using it.",
             }.get(getattr(error, "errno", 0), "Is it plugged in? `bananarig init` lists the ports.")
             raise DeviceError(f"{name}: the port cannot be opened ({error}). {advice}") from error
+        if network := getattr(self._port, "_socket", None):
+            # On socket://, a message that follows an unanswered one would otherwise be held back for 40 ms.
+            network.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def write(self, data: bytes) -> None:
         with self._watching_for_loss():

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from acquisition.capture.arm import Arm
-from acquisition.capture.looks import something_moved
+from acquisition.capture.looks import Look, something_moved
 from acquisition.capture.photographer import Photographer, Response
 from acquisition.capture.planning import rig_conditions
 from acquisition.capture.plate import Plate
@@ -154,8 +154,15 @@ class _Examination:
         if self._screen is None:
             return False, "not measured, since the screen was not seen"
         self._even_light()
-        first = self._photographer.look.colour[self._screen].mean()
-        drift = float(self._photographer.glance(_DRIFT_S).colour[self._screen].mean() / (first + 1e-3) - 1)
+
+        def brightness() -> float:
+            """Over several frames, which evens out flicker."""
+            frames = (self._rig.camera.next_frame() for _ in range(12))
+            return float(np.mean([Look(frame).colour[self._screen].mean() for frame in frames]))
+
+        first = brightness()
+        self._rig.camera.fresh_frame(_DRIFT_S)
+        drift = brightness() / (first + 1e-3) - 1
         advice = " Switch off its automatic brightness and dimming." * (abs(drift) > _MAX_DRIFT)
         return not advice, f"it changed by {drift:+.1%} in {_DRIFT_S:g} s.{advice}"
 

@@ -47,6 +47,7 @@ class Grbl(GcodeBoard):
     ) -> None:
         self.settings = self.stock_settings | (TURNTABLE_SETTINGS if settings is None else settings)
         self.limit_closed = False
+        self._watched_until_s = 0.0
         self._locked = self._deaf = self._owes_reply = False
         self._forget_modes()
         super().__init__(world, pwm_lamps)
@@ -60,6 +61,7 @@ class Grbl(GcodeBoard):
                 continue
             elif byte == ord("?"):
                 self._say(self._report())
+                self._watched_until_s = motion.end_s()
             elif byte == ord("!"):
                 self.feed_hold()
             elif byte == ord("~"):
@@ -71,7 +73,8 @@ class Grbl(GcodeBoard):
     def run(self) -> None:
         super().run()
         motion = self.world.motion
-        if motion.held and motion.is_moving(self.world.now_s):
+        # A host that polls, or has asked for a hold, is waiting for the motion to end.
+        if (motion.held or self._watched_until_s == motion.end_s()) and motion.is_moving(self.world.now_s):
             self._until_s = min(self._until_s, motion.end_s())
 
     def feed_hold(self) -> None:

@@ -12,6 +12,7 @@ _START, _END = 0x7E, 0xE7
 _SEND_DMX, _SERIAL_NUMBER = 6, 10
 _MAX_PAYLOAD = 600
 _FEWEST_CHANNELS = 24
+_PROBES = 8  # interfaces built on an Arduino are deaf for 2 s after opening
 
 _Channel = Annotated[int, Field(ge=1, le=512)]
 _Lamp = Annotated[
@@ -69,10 +70,10 @@ class DmxLights(Lights):
             self._probe()  # only now, since a request can interrupt the output
 
     def _probe(self) -> None:
-        for _ in range(2):
+        for _ in range(_PROBES):
             decoder = MessageDecoder()
             self._link.write(encode_message(_SERIAL_NUMBER))
-            for data in self._link.chunks(self.settings.timeout_s / 2):
+            for data in self._link.chunks(self.settings.timeout_s / _PROBES):
                 if any(label == _SERIAL_NUMBER for label, _ in decoder.feed(data)):
                     return
         raise DeviceTimeout(
