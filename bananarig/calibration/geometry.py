@@ -5,18 +5,19 @@ Plane coordinates are millimetres from the board's marked corner: x and y along 
 
 import math
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import cv2
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from acquisition.files import check_output, write_atomically
+from acquisition.versioned import read_versioned
 from engine.errors import InputError
 
 FORMAT_VERSION = 1
-_MAX_FILE_BYTES = 2**16
 
 _Number = Annotated[float, Field(gt=-1e7, lt=1e7, allow_inf_nan=False)]
 _Positive = Annotated[float, Field(gt=1, lt=1e7)]
@@ -29,14 +30,11 @@ class Place(NamedTuple):
     """Counter-clockwise seen from above, from the plane's x axis to the learned picture's rightward axis."""
 
 
-class _Versioned(BaseModel, frozen=True):
-    format: Literal["bananarig-calibration"]
-    version: int
-
-
-class Calibration(_Versioned, frozen=True, extra="forbid"):
+class Calibration(BaseModel, frozen=True, extra="forbid"):
     """The numbers follow OpenCV's camera model, in which a pixel's centre is its index."""
 
+    format: Literal["bananarig-calibration"]
+    version: int
     image_size: tuple[Annotated[int, Field(gt=0)], Annotated[int, Field(gt=0)]]
     focal_px: tuple[_Positive, _Positive]
     principal_point_px: tuple[_Number, _Number]
@@ -69,8 +67,17 @@ class Calibration(_Versioned, frozen=True, extra="forbid"):
         reach = (camera[2] - height_mm) / np.where(rays[:, 2] < -1e-6, -rays[:, 2], np.nan)
         return camera[:2] + np.where(reach > 0, reach, np.nan)[:, None] * rays[:, :2]
 
+    def to_image(self, points_mm: np.ndarray, heights_mm: np.ndarray | float = 0.0) -> np.ndarray:
+        """The reverse of `to_plane`, for an array of any shape whose points are complex: x + iy."""
+        places = np.stack(np.broadcast_arrays(points_mm.real, points_mm.imag, heights_mm), axis=-1)
+        seen = places @ self._to_plane + self.translation_mm
+        ideal = (seen[..., 0] + 1j * seen[..., 1]) / seen[..., 2]
+        gain, shift = _lens_effect(ideal, self.distortion)
+        (fx, fy), (cx, cy), bent = self.focal_px, self.principal_point_px, ideal * gain + shift
+        return fx * bent.real + cx + 0.5 + 1j * (fy * bent.imag + cy + 0.5)
+
     def locate(self, center_px: tuple[float, float], roll_deg: float, height_mm: float = 0.0) -> Place | None:
-        """A detection's place, for a part whose visible face is `height_mm` above the plane."""
+        """Where a centre and roll in the image lie, at `height_mm` above the plane."""
         cos, sin = math.cos(math.radians(roll_deg)), math.sin(math.radians(roll_deg))
         offsets = np.array([(0, 0), (cos, -sin), (-sin, -cos)])
         center, right, up = self.to_plane(offsets + center_px, height_mm)
@@ -84,36 +91,31 @@ class Calibration(_Versioned, frozen=True, extra="forbid"):
         write_atomically(path, self.model_dump_json(indent=2).encode() + b"\n")
 
 
+def _lens_effect(ideal: np.ndarray, distortion: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The radial gain and the tangential shift of complex points."""
+    k1, k2, p1, p2, k3 = distortion
+    square, decentring = np.abs(ideal) ** 2, complex(p2, p1)
+    gain = 1 + square * (k1 + square * (k2 + square * k3))
+    return gain, 2 * square * decentring + ideal**2 * decentring.conjugate()
+
+
 def _undistort(distorted: np.ndarray, distortion: tuple[float, ...]) -> np.ndarray:
     # OpenCV's undistortPoints stops after five rounds, pixels short behind a wide lens, and never says so.
-    k1, k2, p1, p2, k3 = distortion
-    target = distorted[:, 0] + 1j * distorted[:, 1]
-    point, decentring = target, p2 + 1j * p1
+    point = target = distorted[:, 0] + 1j * distorted[:, 1]
     with np.errstate(all="ignore"):
         for _ in range(100):
-            square = np.abs(point) ** 2
-            tangential = 2 * square * decentring + point**2 * np.conj(decentring)
-            previous, point = point, (target - tangential) / (1 + square * (k1 + square * (k2 + square * k3)))
+            gain, shift = _lens_effect(point, distortion)
+            previous, point = point, (target - shift) / gain
             settled = np.abs(point - previous) < 1e-8
             if settled.all():
                 break
     return np.where(settled[:, None], np.column_stack([point.real, point.imag]), np.nan)
 
 
-def load_calibration(path: Path) -> Calibration:
-    with path.open("rb") as file:
-        text = file.read(_MAX_FILE_BYTES).decode("utf-8-sig", errors="replace")
-    try:
-        version = _Versioned.model_validate_json(text).version
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {version}, and we read {FORMAT_VERSION}. Upgrade bananarig."
-            )
-        calibration = Calibration.model_validate_json(text)
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = ": ".join([*map(str, first["loc"][:1]), first["msg"]])
-        raise InputError(f"{path} is not a calibration from `bananarig calibrate` ({cause}).") from error
+def load_calibration(path: str | PathLike[str]) -> Calibration:
+    """Read a file that `bananarig calibrate` wrote."""
+    path = Path(path)
+    calibration = read_versioned(path, Calibration, FORMAT_VERSION, "`bananarig calibrate` makes a new one.")
     if calibration.camera_position_mm[2] <= 0:
         raise InputError(f"{path} puts the camera below the work plane. Calibrate again.")
     return calibration

@@ -59,7 +59,7 @@ class _Named(click.ParamType):
     type=_Named(Number(-10_000, 10_000)),
     multiple=True,
     metavar="[NAME=]MM",
-    help="How far a part's visible face is above the work plane.  [default: 0]",
+    help="How far a part's visible face is above the work plane. Needed with --calibration.",
 )
 @click.option("--repeat", is_flag=True, help="Start video files over at their end.")
 @security_options

@@ -2,9 +2,12 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from bananarig.calibration.geometry import Calibration, Place
+from bananarig.calibration.geometry import Calibration
+from bananarig.calibration.placing import place_part
+from bananarig.live.messages import Json
+from bananarig.model import Model
+from engine.detection import Detection
 from engine.errors import InputError
 from rigs.zeromq.inbox import Frame
 
@@ -29,20 +32,35 @@ class Locator:
             raise InputError(f"--height reaches the camera, which is {lowest_mm:.0f} mm above the plane.")
 
     def check_names(self, names: Sequence[str]) -> None:
-        """A misspelt name would leave its part at the wrong height."""
+        """A height is never assumed: a wrong one gives a wrong place, and nothing would show it."""
         for name in self._heights_mm:
             if name is not None and name not in names:
                 raise InputError(f"--height names {name!r}, but the model holds: {', '.join(names)}.")
+        missing = [name for name in names if name not in self._heights_mm]
+        if missing and None not in self._heights_mm:
+            raise InputError(
+                f"How far above the work plane is the visible face of {', '.join(missing)}? "
+                "Give --height NAME=MM, or --height MM for all parts; 0 is right for a flat label."
+            )
 
-    def add_millimetres(self, frame: Frame, detections: list[dict[str, Any]], is_request: bool) -> None:
+    def millimetres(
+        self, frame: Frame, model: Model, detections: list[Detection], is_request: bool
+    ) -> list[Json]:
+        """For each detection, the keys to add to its message."""
         calibration = self._calibration(frame, is_request)
-        if calibration is None:
-            return
-        for found in detections:
-            height_mm = self._heights_mm.get(found["name"], self._heights_mm.get(None, 0.0))
-            if place := calibration.locate(found["center"], found["roll_deg"], height_mm):
-                found.update(zip(Place._fields, (round(value, 3) for value in place), strict=True))
-                found["height_mm"] = height_mm
+        return [self._keys(calibration, frame, model, found) if calibration else {} for found in detections]
+
+    def _keys(self, calibration: Calibration, frame: Frame, model: Model, found: Detection) -> Json:
+        height_mm = self._heights_mm.get(found.name, self._heights_mm.get(None))
+        if height_mm is None:  # the object came with a reloaded model
+            self._withhold(f"{found.name} has no --height")
+            return {}
+        place = place_part(calibration, model, frame.image, found, height_mm)
+        if place is None:
+            return {}
+        return {key: round(float(value), 3) for key, value in place._asdict().items()} | {
+            "height_mm": height_mm
+        }
 
     def _calibration(self, frame: Frame, is_request: bool) -> Calibration | None:
         calibration = self._calibrations.get(frame.camera, self._calibrations.get(None))

@@ -18,6 +18,8 @@ from bananarig.live.messages import Json
 from bananarig.live.reloading import WatchedModel
 from bananarig.live.requests import RequestServer
 from bananarig.live.search import Search
+from bananarig.model import Model
+from engine.detection import Detection
 from engine.errors import InputError
 from rigs.zeromq.endpoint import Endpoint
 from rigs.zeromq.inbox import MAX_CAMERAS, Frame
@@ -117,13 +119,11 @@ class LiveLoop:
         found = camera.follower.find(model, frame, search)
         found_s = time.perf_counter()
         sightings = camera.follower.track(found, search.threshold)
+        detections = self._describe(frame, model, [seen.detection for seen in sightings], is_request=False)
         tracked_s = time.perf_counter()
-        detections = [
-            messages.describe_detection(seen.detection)
-            | {"track": seen.track, "score": float(seen.score), "box": messages.pixels(seen.box)}
-            for seen in sightings
-        ]
-        message = self._message(frame, detections, is_request=False)
+        for described, seen in zip(detections, sightings, strict=True):
+            described.update(track=seen.track, score=float(seen.score), box=messages.pixels(seen.box))
+        message = messages.describe_frame(frame, detections)
         message.update(
             full_scan=camera.follower.scanned_fully, dropped=frame.dropped, rejected=self.inbox.rejected
         )
@@ -138,14 +138,16 @@ class LiveLoop:
         camera.record(Result(frame, model, sightings, message), Stages(wait_s, frame.decode_s, *spans))
 
     def _answer(self, frame: Frame) -> Json:
-        search = self.search
-        found = self.watched.model.detect(frame.image, search.min_size, search.max_size, search.threshold)
-        return self._message(frame, list(map(messages.describe_detection, found)), is_request=True)
+        model, search = self.watched.model, self.search
+        found = model.detect(frame.image, search.min_size, search.max_size, search.threshold)
+        return messages.describe_frame(frame, self._describe(frame, model, found, is_request=True))
 
-    def _message(self, frame: Frame, detections: list[Json], is_request: bool) -> Json:
-        if self.locator is not None:
-            self.locator.add_millimetres(frame, detections, is_request)
-        return messages.describe_frame(frame, detections)
+    def _describe(self, frame: Frame, model: Model, found: list[Detection], is_request: bool) -> list[Json]:
+        described = list(map(messages.describe_detection, found))
+        if self.locator is None:
+            return described
+        places = self.locator.millimetres(frame, model, found, is_request)
+        return [keys | place for keys, place in zip(described, places, strict=True)]
 
     def _camera(self, frame: Frame) -> CameraState:
         key = frame.source, frame.camera

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bananarig.live.tracking import WEAK_SCORE, Sighting, Track, Tracker
+from bananarig.live.tracking import WEAK_SHARE, Sighting, Track, Tracker
 from bananarig.model import Model
 from engine.boxes import overlap
 from engine.detection import Detection
@@ -20,6 +20,7 @@ FULL_SCAN_EVERY = 3
 _SLOW_CAMERA_S = 0.1
 _WINDOW_SIDES = 1.9
 _SIZE_STEP = 1.25
+_SCORE_DROP = 0.15
 _MAX_FRAME_GAP = 10
 
 
@@ -69,9 +70,7 @@ class Follower:
         self._near_searches = 0 if found is None else self._near_searches + 1
         if found is None:
             started_s = time.perf_counter()
-            found = model.detect(
-                frame.image, search.min_size, search.max_size, min(search.threshold, WEAK_SCORE)
-            )
+            found = model.detect(frame.image, search.min_size, search.max_size, WEAK_SHARE * search.threshold)
             self._full_scan_s = time.perf_counter() - started_s
         return found
 
@@ -97,8 +96,8 @@ class Follower:
         found: list[Detection] = []
         for track in self._shown:
             near = self._find_near(track, model, image, search)
-            if near is None or near.score < search.threshold:
-                return None
+            if near is None or near.score < track.detection.score - _SCORE_DROP:
+                return None  # it may be another of the model's objects, which only a full scan would tell
             if any(overlap(np.array(near.box), np.array(other.box)) > 0.5 for other in found):
                 return None  # two tracks claim one object
             found.append(near)

@@ -9,8 +9,8 @@ from scipy.optimize import linear_sum_assignment
 from engine.detection import Detection
 from engine.examples import Box
 
-WEAK_SCORE = 0.05
-"""A match this poor cannot start a track, but it can carry a proven one through a partial occlusion."""
+WEAK_SHARE = 0.5
+"""A match with this share of the threshold cannot start a track, but it can carry a proven one on."""
 
 _SCORE_DECAY = 0.95
 _PROVEN_SIGHTINGS = 3
@@ -100,7 +100,7 @@ class Tracker:
         A hidden object keeps its track but is not reported: a robot must not reach for a guess.
         """
         strong = [found for found in detections if found.score >= threshold]
-        weak = [found for found in detections if WEAK_SCORE <= found.score < threshold]
+        weak = [found for found in detections if WEAK_SHARE * threshold <= found.score < threshold]
         matches = _match(self.tracks, strong, are_strong=True)
         new = [found for found in strong if found not in matches.values()]
         proven = [t for t in self.tracks if t not in matches and t.sightings >= _PROVEN_SIGHTINGS]

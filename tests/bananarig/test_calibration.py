@@ -10,7 +10,8 @@ from PIL import Image
 
 from bananarig.calibration.board import SHEET_MM, find_board
 from bananarig.calibration.fit import fit
-from bananarig.calibration.geometry import Calibration, load_calibration
+from bananarig.calibration.geometry import Calibration, Place, load_calibration
+from bananarig.calibration.placing import fit_edges
 from engine.errors import InputError
 from firmware_sim.scene.table import Part, Sheet, TableScene, flat_part
 from rigs.zeromq.sender import FrameSender
@@ -109,6 +110,25 @@ def test_square_size_and_backing_are_allowed_for(views):
     assert thick.camera_position_mm == pytest.approx(2 * plain.camera_position_mm + (0, 0, 4), abs=0.05)
 
 
+@pytest.mark.parametrize(("x_mm", "y_mm", "angle_deg"), [(-115, 110, 35), (120, -60, -140), (10, 20, 179.8)])
+def test_a_tall_part_is_placed_by_its_face_although_its_walls_show(scene, views, x_mm, y_mm, angle_deg):
+    calibration, outline = fit(views[:-1], views[-1], 25), [(0, 0), (64, 0), (64, 10), (26, 34), (0, 34)]
+    image = scene.render([Part(flat_part(outline, 18, (150, 70, 40)), x_mm, y_mm, angle_deg)])
+    corners = (np.array(outline) @ [1, -1j] - (32 - 17j)) / 64  # as taught: y down, in lengths
+    sides = np.roll(corners, -1) - corners
+    places = (corners + np.outer(np.linspace(0.1, 0.9, 20), sides)).ravel()
+    inwards = np.tile(-1j * sides / abs(sides), 20)
+    edges = np.column_stack([places.real, places.imag, inwards.real, inwards.imag, np.zeros((100, 3))])
+    truth = np.array([x_mm, y_mm]) - ORIGIN_MM
+    side_px = 66 * scene.focal_px / 582
+    for off in 1, 4:
+        rough = Place(*truth + off * np.array([0.9, -0.7]), angle_deg + 1.5 * off)
+        place = fit_edges(calibration, image, edges, side_px, rough, 18)
+        assert place[:2] == pytest.approx(truth, abs=0.3)
+        assert abs((place.angle_deg - angle_deg + 180) % 360 - 180) < 0.4
+    assert fit_edges(calibration, scene.render(), edges, side_px, rough, 18) is None
+
+
 def test_views_that_would_mislead_are_refused(views):
     with pytest.raises(InputError, match="at least 5"):
         fit(views[:2], views[-1], 25)
@@ -138,6 +158,7 @@ def test_locating_undoes_opencvs_projection(x_mm, y_mm, height_mm, k1):
     matrix = np.array([[500, 0, 319.5], [0, 500, 239.5], [0, 0, 1]])
     pose = map(np.array, (camera.rotation, camera.translation_mm, matrix, camera.distortion))
     pixel = cv2.projectPoints(np.array([[x_mm, y_mm, height_mm]]), *pose)[0].reshape(1, 2) + 0.5
+    assert camera.to_image(np.array(complex(x_mm, y_mm)), height_mm) == pytest.approx(complex(*pixel[0]))
     assert camera.to_plane(pixel, height_mm)[0] == pytest.approx([x_mm, y_mm], abs=1e-3)
 
 

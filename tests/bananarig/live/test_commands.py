@@ -91,7 +91,7 @@ def test_a_network_camera_may_start_late_and_its_password_stays_private(video, c
         (["--source", "hub:0", "--min-size", "90", "--max-size", "80"], "--min-size 90"),
         (["--source", "hub:0", "--height", "can=nan"], "finite"),
         (["--source", "hub:0", "--height", "3"], "needs --calibration"),
-        (["--source", "hub:0", "--calibration", __file__], "not a calibration"),
+        (["--source", "hub:0", "--calibration", __file__], "Invalid JSON"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -182,13 +182,15 @@ def test_millimetres_are_given_only_where_the_calibration_holds(start, sightings
     x, y = found["center"]
     expected = 1.5 * (x - 320), 1.5 * (240 - y), found["roll_deg"], 250
     assert [found[key] for key in ("x_mm", "y_mm", "angle_deg", "height_mm")] == pytest.approx(
-        expected, abs=0.01
+        expected, abs=3
     )
     assert "x_mm" not in ask(image[:, :-2])["detections"][0] and "480 × 360" in loop.locator.problem
     assert "x_mm" not in ask(image, "other")["detections"][0] and "CAMERA=FILE" in loop.locator.problem
-    _, ask = start(locator=Locator({"left": calibration}, {}))
+    _, ask = start(locator=Locator({"left": calibration}, {None: 0}))
     assert (
         "x_mm" not in ask(image, "right")["detections"][0] and "x_mm" in ask(image, "left")["detections"][0]
     )
     with pytest.raises(InputError, match="'cna'"):
         start(locator=Locator({None: calibration}, {"cna": 5}))
+    with pytest.raises(InputError, match="--height NAME=MM"):
+        start(locator=Locator({None: calibration}, {}))

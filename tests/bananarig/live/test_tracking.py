@@ -50,9 +50,13 @@ def test_another_object_in_the_same_place_gets_its_own_track():
 
 
 def test_weak_matches_carry_a_track_for_a_while_but_never_start_one():
-    reported = follow([[at(50, score=0.99)]] * 3 + [[at(50, score=0.2), at(500, score=0.4)]] * 40)
+    reported = follow([[at(50, score=0.99)]] * 3 + [[at(50, score=0.3), at(500, score=0.4)]] * 40)
     assert list(map(identities, reported[:8])) == [[1]] * 8 and reported[-1] == []
     assert all(0.5 <= seen.score <= 0.99 for sightings in reported for seen in sightings)
+
+
+def test_a_poor_match_where_an_object_was_is_not_taken_for_it():
+    assert follow([[at(50, score=0.99)]] * 5 + [[at(50, score=0.1)]])[-1] == []
 
 
 def test_weak_matches_do_not_prolong_a_single_false_alarm():
