@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
 
 from engine.errors import InputError
 from rigs.cameras.stream import VideoFrame, VideoStream, describe
 from rigs.errors import DeviceError, DeviceTimeout
 from rigs.zeromq.address import HUB_PREFIX
+from rigs.zeromq.closable import Closable
 from rigs.zeromq.inbox import Arrival, Frame, Inbox
 from rigs.zeromq.keys import LOOPBACK_ONLY, Security
 from rigs.zeromq.receiver import FrameReceiver
@@ -33,7 +33,7 @@ def public_name(source: str) -> str:
     return describe(source).removeprefix("camera ")
 
 
-class Sources:
+class Sources(Closable):
     """Opens the sources, and hands out their newest frames in turn. With `repeat`, files start over."""
 
     def __init__(
@@ -151,12 +151,6 @@ class Sources:
 
     def close(self) -> None:
         self._cleanup.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def _arrival(name: str, frame: VideoFrame) -> Arrival:

@@ -112,7 +112,7 @@ def main() -> None:
                 handled[message["camera"]] += 1
                 if message["received_at"] > restarted_s.get(message["camera"], np.inf) + 0.2:
                     comebacks_s.append(time.time() - restarted_s.pop(message["camera"]))
-            if kill_s < now_s < started_s + seconds - 15:
+            if kill_s < now_s < started_s + seconds - 30 and not restarted_s:  # the last one is back
                 name = rng.choice(list(senders))
                 senders[name].kill()
                 senders[name].join()

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import zmq
@@ -13,6 +12,7 @@ from bananarig.live.messages import TOPIC, VERSION, Json
 from engine.errors import InputError
 from rigs.errors import DeviceTimeout, RigError
 from rigs.zeromq import wire
+from rigs.zeromq.closable import Closable
 from rigs.zeromq.endpoint import Endpoint
 from rigs.zeromq.keys import Security
 from rigs.zeromq.sender import Requester
@@ -35,7 +35,7 @@ def _decode(text: bytes, address: str) -> Json:
     return message
 
 
-class Subscriber:
+class Subscriber(Closable):
     """Reads what `bananarig live --publish ADDRESS` sends, one dict per frame. Either side may start first.
 
     `keys` is this machine's folder from `bananarig keys`.
@@ -65,14 +65,8 @@ class Subscriber:
     def close(self) -> None:
         self._endpoint.close()
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class DetectionClient:
+class DetectionClient(Closable):
     """Asks `bananarig live --serve ADDRESS` for the detections in an image."""
 
     def __init__(self, address: str, keys: str | PathLike[str] | None = None) -> None:
@@ -93,9 +87,3 @@ class DetectionClient:
 
     def close(self) -> None:
         self._requester.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

@@ -4,9 +4,8 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
 
 import zmq
 
@@ -21,6 +20,7 @@ from bananarig.live.search import Search
 from bananarig.model import Model
 from engine.detection import Detection
 from engine.errors import InputError
+from rigs.zeromq.closable import Closable
 from rigs.zeromq.endpoint import Endpoint
 from rigs.zeromq.inbox import MAX_CAMERAS, Frame
 from rigs.zeromq.keys import LOOPBACK_ONLY, Security
@@ -28,7 +28,7 @@ from rigs.zeromq.keys import LOOPBACK_ONLY, Security
 _SUBSCRIBER_QUEUE = 1000
 
 
-class LiveLoop:
+class LiveLoop(Closable):
     """Runs on threads of its own from construction until `close`, or until its files have ended."""
 
     def __init__(
@@ -61,10 +61,10 @@ class LiveLoop:
                     Endpoint(zmq.PUB, publish, bind=True, security=security, queue_length=_SUBSCRIBER_QUEUE)
                 )
             if serve is not None:
-                requests = stack.enter_context(closing(RequestServer(serve, security)))
+                requests = stack.enter_context(RequestServer(serve, security))
             self.publish_address = self._publisher.address if self._publisher else None
             self.serve_address = requests.address if requests else None
-            self.watched = stack.enter_context(closing(WatchedModel(model_path)))
+            self.watched = stack.enter_context(WatchedModel(model_path))
             if locator is not None:
                 locator.check_names(self.watched.model.names)
             if self._publisher is not None:
@@ -85,12 +85,6 @@ class LiveLoop:
 
     def close(self) -> None:
         self._cleanup.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _start(self, stack: ExitStack, work: Callable[[], None]) -> None:
         def run() -> None:

@@ -8,13 +8,14 @@ import numpy as np
 
 from bananarig.model import Model, load
 from engine.clutter import clutter_image
+from rigs.zeromq.closable import Closable
 
 _POLL_S = 0.25
 
 log = logging.getLogger(__name__)
 
 
-class WatchedModel:
+class WatchedModel(Closable):
     """Loads a replaced file on a thread of its own, and swaps it in only once it has proved to work."""
 
     def __init__(self, path: Path) -> None:

@@ -11,6 +11,7 @@ from bananarig.live import messages
 from bananarig.live.messages import Json
 from engine.errors import InputError
 from rigs.zeromq import wire
+from rigs.zeromq.closable import Closable
 from rigs.zeromq.endpoint import Endpoint
 from rigs.zeromq.inbox import Frame
 from rigs.zeromq.keys import Security
@@ -19,7 +20,7 @@ from rigs.zeromq.receiver import split_request
 _BARE_IMAGE_HEADER = b'{"msg": "request"}'
 
 
-class RequestServer:
+class RequestServer(Closable):
     """Answers every request, good or bad, since a REQ client can do nothing else until it has its reply."""
 
     def __init__(self, address: str, security: Security) -> None:

@@ -134,6 +134,9 @@ def _match(tracks: list[Track], detections: list[Detection], are_strong: bool) -
     same_object = np.array([[t.detection.name == found.name for found in detections] for t in tracks])
     possible = same_object & (distance <= reach) & (size_change <= np.log(size_ratio))
     # Merit falls off steeply, so that a row of like parts cannot shift its identities by one.
-    merit = np.exp(-3 * (distance + size_change)) * (0.1 + np.array([found.score for found in detections]))
-    rows, columns = linear_sum_assignment(possible * merit / (1 + 0.1 * unseen), maximize=True)
+    merit = np.exp(-3 * (distance / reach + size_change)) / (1 + 0.1 * unseen)
+    # A false alarm's track must not win the real object from the track that has long followed it.
+    trust = np.minimum([track.sightings for track in tracks], 2 * _PROVEN_SIGHTINGS)
+    merit *= possible * np.outer(trust, [0.1 + found.score for found in detections])
+    rows, columns = linear_sum_assignment(merit, maximize=True)
     return {tracks[r]: detections[c] for r, c in zip(rows, columns, strict=True) if possible[r, c]}

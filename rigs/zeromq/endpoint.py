@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from typing import Self
 
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
@@ -11,6 +10,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from rigs.errors import RigError
 from rigs.zeromq.address import Address
+from rigs.zeromq.closable import Closable
 from rigs.zeromq.keys import LOOPBACK_ONLY, KeyFolder, Security
 from rigs.zeromq.wire import MAX_IMAGE_BYTES, Part
 
@@ -22,7 +22,7 @@ _JOIN_S = 0.3  # a waiting subscriber knocks every 0.1 to 0.2 s
 _FLUSH_MS = 500
 
 
-class Endpoint:
+class Endpoint(Closable):
     """A bound or connected socket with a context of its own. Use it from one thread at a time."""
 
     def __init__(
@@ -125,9 +125,3 @@ class Endpoint:
 
     def close(self) -> None:
         self._cleanup.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

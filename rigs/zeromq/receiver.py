@@ -3,12 +3,12 @@
 import threading
 from contextlib import suppress
 from functools import partial
-from typing import Self
 
 import zmq
 
 from rigs.zeromq import wire
 from rigs.zeromq.address import HUB_PREFIX
+from rigs.zeromq.closable import Closable
 from rigs.zeromq.endpoint import Endpoint
 from rigs.zeromq.inbox import Arrival, Frame, Inbox
 from rigs.zeromq.keys import LOOPBACK_ONLY, Security
@@ -23,7 +23,7 @@ def split_request(parts: list[memoryview]) -> tuple[list[bytes], list[memoryview
     return [bytes(part) for part in parts[:end]], parts[end:]
 
 
-class FrameReceiver:
+class FrameReceiver(Closable):
     """Subscribes to a publisher at `tcp://…`, or binds `hub:tcp://…` and answers REQ senders.
 
     A thread keeps the socket drained, so the inbox always holds the newest frame. A REQ sender gets its reply
@@ -89,9 +89,3 @@ class FrameReceiver:
             self._closed = True
         self._thread.join()
         self._endpoint.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

@@ -1,13 +1,13 @@
 """Sending frames to any imagezmq receiver."""
 
 import time
-from typing import Self
 
 import numpy as np
 import zmq
 
 from rigs.zeromq import wire
 from rigs.zeromq.address import HUB_PREFIX
+from rigs.zeromq.closable import Closable
 from rigs.zeromq.endpoint import Endpoint
 from rigs.zeromq.keys import LOOPBACK_ONLY, Security
 
@@ -29,7 +29,7 @@ class Requester(Endpoint):
         return bytes(reply[0])
 
 
-class FrameSender:
+class FrameSender(Closable):
     """Binds `tcp://…` and publishes, or sends to the hub at `hub:tcp://…`. Raw, unless given a quality."""
 
     def __init__(
@@ -75,9 +75,3 @@ class FrameSender:
 
     def close(self) -> None:
         self._endpoint.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

@@ -45,6 +45,10 @@ def test_a_row_of_parts_does_not_shift_when_the_first_leaves_and_another_comes()
     assert (identities(first), identities(second)) == ([1, 2, 3], [2, 3, 4])
 
 
+def test_an_object_that_returns_near_an_old_false_alarm_keeps_its_own_track():
+    assert identities(follow([[at(100)]] * 9 + [[at(100), at(170)]] + [[]] * 10 + [[at(145)]])[-1]) == [1]
+
+
 def test_another_object_in_the_same_place_gets_its_own_track():
     assert identities(follow([[at(50)], [at(50, name="box")]])[-1]) == [2]
 
