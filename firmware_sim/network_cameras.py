@@ -59,7 +59,7 @@ class ZeroMqCamera:
 
     def __init__(self, look: Callable[[], np.ndarray], faults: Faults) -> None:
         self._look, self._faults = look, faults
-        self._socket = zmq.Context.instance().socket(zmq.PUB)
+        self._socket: zmq.Socket = zmq.Context.instance().socket(zmq.PUB)
         self.source = f"tcp://127.0.0.1:{self._socket.bind_to_random_port('tcp://127.0.0.1')}"
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)

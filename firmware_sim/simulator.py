@@ -85,7 +85,7 @@ class Simulator:
             )
         if hardware.lights in _LIGHTS:
             self.ports["lights"] = SerialPort(_LIGHTS[hardware.lights](world))
-        self._control = zmq.Context.instance().socket(zmq.REP)
+        self._control: zmq.Socket = zmq.Context.instance().socket(zmq.REP)
         self._control.setsockopt(zmq.MAXMSGSIZE, 2**16)
         self._control_port = self._control.bind_to_random_port("tcp://127.0.0.1")
         self._network_camera = None

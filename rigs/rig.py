@@ -45,7 +45,7 @@ def open_rig(file: RigFile) -> Iterator[Rig]:
     """Open every device. However the block ends, the motor stops first and then the lights go off."""
     with open_bench(file) as bench, ExitStack() as devices, ExitStack() as motors:
         camera = devices.enter_context(file.camera.open(bench))
-        bench.turntable = file.turntable and motors.enter_context(file.turntable.open(bench))
+        bench.turntable = motors.enter_context(file.turntable.open(bench)) if file.turntable else None
         lights = [devices.enter_context(entry.open(bench)) for entry in file.lights]
-        backdrop = file.backdrop and devices.enter_context(file.backdrop.open(bench))
+        backdrop = devices.enter_context(file.backdrop.open(bench)) if file.backdrop else None
         yield Rig(file, bench, camera, bench.turntable, lights, backdrop)

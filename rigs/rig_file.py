@@ -160,9 +160,9 @@ def _validated(model: type[_Model], table: dict[str, Any], section: str, folder:
         raise RigError(f"{where}{subject}{reason}.") from error
 
 
-def _known_keys(model: type[BaseModel], path: list[str]) -> list[str]:
+def _known_keys(model: Any, path: list[str]) -> list[str]:
     for key in path:
         annotation = model.model_fields[key].annotation
         inner = (each for each in (annotation, *get_args(annotation)) if hasattr(each, "model_fields"))
-        model = next(inner, model)  # type: ignore[arg-type]
+        model = next(inner, model)
     return list(model.model_fields)

@@ -15,7 +15,7 @@ _REPLY_S = 60
 class SimulatorLink:
     def __init__(self, port: int) -> None:
         self._name = f"simulator on port {port}"
-        self._socket = zmq.Context.instance().socket(zmq.REQ)
+        self._socket: zmq.Socket = zmq.Context.instance().socket(zmq.REQ)
         # Ctrl-C may leave a request unanswered, and closing the rig must still be able to send its own.
         self._socket.setsockopt(zmq.REQ_RELAXED, 1)
         self._socket.setsockopt(zmq.REQ_CORRELATE, 1)

@@ -30,15 +30,19 @@ class Arm:
                 self._rig.bench.person.ask_to(Chore(text, "tilt", tilt_deg))
 
     def drive_to(self, tilt_deg: float) -> None:
-        """The motor's share."""
+        """The motor's share, checked through the camera."""
         if self._table is None or self.tilt_deg is None or tilt_deg == self.tilt_deg:
             return
-        before, way_deg = self._photographer.glance(), abs(tilt_deg - self.tilt_deg)
+        start_deg, before = self.tilt_deg, self._photographer.glance()
         after = self._look_from(tilt_deg)
-        if way_deg >= 2 and not something_moved(before, after):
+        stalled = abs(tilt_deg - start_deg) >= 2 and not something_moved(before, after)
+        # An arm cannot go full circle, so lost steps are found by going back, and forth once more.
+        if stalled or any(
+            camera_moved(look, self._look_from(at)) for look, at in ((before, start_deg), (after, tilt_deg))
+        ):
             raise DeviceError(
-                f"{self._table.name}: the board reports that the arm moved, but the picture is the same, so "
-                "its motor has stalled. Check its power and its current limit."
+                f"{self._table.name}: the pictures show that the arm is not where the board says, so its "
+                "motor has stalled or lost steps. Check its power and its current limit."
             )
 
     def find(self, reference: Look, tilt_deg: float) -> bool:

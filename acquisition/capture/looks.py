@@ -63,7 +63,7 @@ def moved_cells(first: Look, second: Look) -> np.ndarray:
 
 
 def something_moved(first: Look, second: Look) -> bool:
-    return np.count_nonzero(moved_cells(first, second)) >= _FEWEST_CHANGED_CELLS
+    return int(np.count_nonzero(moved_cells(first, second))) >= _FEWEST_CHANGED_CELLS
 
 
 def is_steady(first: Look, second: Look) -> bool:

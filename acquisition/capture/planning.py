@@ -70,8 +70,9 @@ def make_plan(rig: RigFile, options: CaptureOptions) -> Plan:
     def pose(position: int, index: int) -> Pose:
         tilt_deg = tilts_deg[position]
         if rig.turntable:  # with the camera moved by hand, the object comes off between heights
-            anew = options.empty_frames and not rig.arm
-            return Pose(angle_deg=angles_deg[index], tilt_deg=tilt_deg, round_index=position * anew)
+            return Pose(
+                angle_deg=angles_deg[index], tilt_deg=tilt_deg, round_index=0 if rig.arm else position
+            )
         angle_deg = 0.0 if rig.setup == "top-down" else None
         return Pose(angle_deg=angle_deg, tilt_deg=tilt_deg, round_index=position * count + index)
 

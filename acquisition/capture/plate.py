@@ -72,7 +72,7 @@ class Plate:
         start_deg = self._table.angle_deg
         here = self._look_at(start_deg).aligned_to(reference)
         # A capture mostly stops at its last pose, or on the way to the next.
-        nearby = start_deg + np.arange(-min(step_deg, 45) - _SWEEP_DEG, _SWEEP_DEG + 1, _SWEEP_DEG)
+        nearby = start_deg + np.linspace(-step_deg, 0, 7)
         for sweep in (nearby, start_deg + np.arange(0, 360, _SWEEP_DEG)):
             looks = [self._look_at(at_deg).aligned_to(reference) for at_deg in sweep]
             if not any(something_moved(here, look) for look in looks):

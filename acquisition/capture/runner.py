@@ -51,6 +51,10 @@ class Capture:
 
     def resume(self, recording: Recording) -> Recording:
         self._recording = recording
+        for leftover in recording.path.glob(
+            "frames/.*.part"
+        ):  # the frame in hand when the process was killed
+            leftover.unlink()
         todo = [stop for lap in self._laps for stop in lap if self._missing(stop)]
         self._photographer.lock_camera(_camera_values(recording))
         self._find_place(todo[0])

@@ -1,4 +1,4 @@
-"""What turntables on G-code boards share: one line in flight, absolute moves, and a second try."""
+"""What turntables on G-code boards share: one line in flight, absolute moves, and retries."""
 
 from typing import Self
 
@@ -57,13 +57,15 @@ class GcodeTurntable(Turntable):
 
         Every line that we send can safely run twice, so after a lost or garbled reply it is sent again.
         """
-        for _ in range(2):
+        for _ in range(3):
             self._link.write(line.encode() + b"\n")
             said = self._await_ok(line, duration_s + self.settings.timeout_s)
             if said is not None:
                 return said
             self._resynchronise(line)
-        raise self._timeout(f"`{line}` was sent twice and never answered. Check the cable and the baud rate.")
+        raise self._timeout(
+            f"`{line}` was sent three times and never answered. Check the cable and the baud rate."
+        )
 
     def _timeout(self, problem: str) -> DeviceTimeout:
         return DeviceTimeout(f"{self.name}: {problem}")

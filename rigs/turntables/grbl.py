@@ -68,7 +68,7 @@ class GrblFamily(GcodeTurntable):
         return reply
 
     def _await_ok(self, line: str, timeout_s: float) -> list[str] | None:
-        said = []
+        said: list[str] = []
         for text in self._link.lines(timeout_s):
             reply = self._read(text)
             if isinstance(reply, Ok):

@@ -42,7 +42,7 @@ def test_a_capture_stops_with_the_cause_and_resumes_after_the_repair(tmp_path, f
             rig.capture(step_deg=90)
         assert rig.lamps_are_off()
         assert 6 <= len(rig.check_frames().finished) < 24
-        if fault in ("power-dip", "slip", "camera-bumped"):
+        if fault in ("power-dip", "slip"):
             rig.world.faults.clear()
             rig.capture(resume=True)
             assert rig.check_frames().complete
@@ -54,6 +54,13 @@ def test_a_table_that_is_wrong_from_the_start_keeps_only_its_first_pose(tmp_path
         with pytest.raises(RigError, match=message):
             rig.capture(step_deg=120)
         assert {shot.pose for shot in rig.check_frames().finished} == {0}
+
+
+@pytest.mark.parametrize("fault", ["slip@1", "stall@1"])
+def test_no_frame_is_taken_from_a_wrong_tilt(tmp_path, fault):
+    with watched_rig(tmp_path, fault) as rig, pytest.raises(RigError, match="arm is not where"):
+        rig.capture(tilts_deg=(30,))
+    assert not rig.out.exists()
 
 
 def test_an_exposure_that_cannot_be_locked_is_a_warning(tmp_path, caplog):
