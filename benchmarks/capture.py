@@ -13,6 +13,7 @@ from pathlib import Path
 
 from acquisition.recording import Recording, is_recording
 from bananarig.capturing import capture
+from firmware_sim.person import CHORE_S
 from firmware_sim.scene import load_subject
 from tests.simulated_rigs import watched_rig
 
@@ -37,7 +38,12 @@ def measure_time(folder: Path) -> None:
             cpu_s, thread_s = time.process_time() - start_cpu_s, time.thread_time() - start_thread_s
         finally:
             simulator.terminate()
-    print(f"{frames} frames in {total_s:.1f} s")
+    with watched_rig(folder, scene=FULL_SIZE) as instant:
+        instant.capture()
+        device_s = instant.world.now_s - CHORE_S * len(instant.simulator.person.errands)
+    print(
+        f"{frames} frames in {total_s:.1f} s; the devices alone, by the simulator's clock: {device_s:.1f} s"
+    )
     print(f"own work between waits: {thread_s:.1f} s ({thread_s / total_s:.1%})")
     print(
         f"with the threads that write frames and serve pages meanwhile: {cpu_s:.1f} s ({cpu_s / total_s:.1%})"

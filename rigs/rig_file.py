@@ -25,7 +25,7 @@ class _Simulator(Section):
 
 
 class _Tables(Section):
-    version: Literal[1] = 1
+    version: int = Field(default=FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
     setup: Literal["side-on", "top-down"] = "side-on"
     camera: dict[str, Any]
     turntable: dict[str, Any] | None = None
@@ -80,7 +80,8 @@ def read_rig_file(path: Path) -> RigFile:
     if path.stat().st_size > MAX_BYTES:
         raise RigError(f"{path} is not a rig file: it is larger than {MAX_BYTES // 1024} kB.")
     try:
-        return parse_rig(tomllib.loads(path.read_text("utf-8-sig")), path.parent)
+        text = path.read_text("utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
+        return parse_rig(tomllib.loads(text), path.parent)
     except UnicodeDecodeError as error:
         raise RigError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from error
     except (ValueError, RecursionError) as error:

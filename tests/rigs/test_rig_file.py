@@ -21,7 +21,7 @@ def test_the_examples_are_valid(example):
 
 def test_a_file_from_notepad_means_the_same(tmp_path):
     (tmp_path / "a").write_text(GRBL + '[[lights]]\ndriver = "pwm"')
-    typed = '\ufeff[Camera]\r\nSource = "0"\r\n[TURNTABLE]\r\n'
+    typed = '\ufeff[Camera]\r\nSource =\xa0"0"\r\n[TURNTABLE]\r\n'
     typed += 'driver = "GRBL "\r\nport = "COM3"\r\n[lights]\r\ndriver = "pwm"'
     (tmp_path / "b").write_bytes(typed.encode())
     clean, other = read_rig_file(tmp_path / "a"), read_rig_file(tmp_path / "b")
