@@ -1,5 +1,6 @@
 """The default detector: the finder says where, the graph says what and how, and edges make it exact."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -17,7 +18,7 @@ from engine.graphs.graph import MEMBERS, ObjectGraphs
 from engine.graphs.matching import match_at
 from engine.jit import parallel_map, usable_cores
 from engine.pixels import Atlas, is_grey, octaves_for
-from engine.refining.shapes import Shapes
+from engine.refining.shapes import FIRM_SUPPORT, Shapes
 from engine.tune import E
 
 _HOPELESS_EVIDENCE = E("HL", -3.0)
@@ -25,9 +26,9 @@ _SHORTLIST = 3
 _MOST_PLACES_PER_LOOK = 48
 _EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = E("MID", 4), E("SOFT", 2)
 """The judge learns from as many objects as false places, while a search meets far more of the latter."""
-_REFINED_FROM_SCORE = 0.3
-_LEAST_SUPPORT, _FIRM_SUPPORT = 0.5, 0.7
-"""The share of a view's edges that must be found for the fit to give the pose, and to give the box too."""
+_REFINED_FROM_EVIDENCE = E("RF", -2.0)
+_LEAST_SUPPORT = 0.45
+"""The share of a view's edges that must be found for the fit to give the pose."""
 DEBUG: dict = {}
 
 
@@ -97,25 +98,35 @@ class Detector:
             self.graphs, atlas, poses, np.argsort(-graph_chances)[:, :_SHORTLIST]
         )
         evidence = evidence[place] + self.graph_weight * (np.minimum(matches.fit, 1) - 0.5)
-        scores = 1 / (1 + np.exp(np.clip((_EVEN_EVIDENCE - evidence) / _EVIDENCE_PER_LOG_ODDS, -30, 30)))
-        best: dict[int, tuple[float, Detection]] = {}
-        for n, (graph, member) in enumerate(
-            zip(matches.graph.tolist(), matches.member.tolist(), strict=True)
-        ):
-            pose, box, support = (poses[n] + moved[n]) / 2, boxes[place[n]], 0.0
-            if scores[n] >= _REFINED_FROM_SCORE:
-                fitted, support = self.shapes.refine(atlas, member, pose)
-                if support >= _LEAST_SUPPORT and _is_near(fitted, pose):
-                    pose, box = fitted, self.shapes.box(member, fitted) if support >= _FIRM_SUPPORT else box
-            merit = matches.fit[n] + 0.1 * roll_logits[n] + 3 * support
-            if place[n] in best and merit <= best[place[n]][0]:
-                continue
+        poses, merits, found = (poses + moved) / 2, matches.fit + 0.1 * roll_logits, []
+        for index, box in enumerate(boxes):
+            guesses = np.flatnonzero(place == index)
+            n, fit = guesses[0], None
+            if len(guesses) > 1:
+                guesses = guesses[np.argsort(-merits[guesses])]
+                n = guesses[0]
+            if self.shapes.edges.size and evidence[n] > _REFINED_FROM_EVIDENCE:
+                fits = self.shapes.refine(atlas, matches.member[guesses].tolist(), poses[guesses])
+                n, fit = max(
+                    zip(guesses, fits, strict=True), key=lambda pair: merits[pair[0]] + 4 * sum(pair[1][1:])
+                )
+            graph, member, pose, total = (
+                int(matches.graph[n]),
+                int(matches.member[n]),
+                poses[n],
+                float(evidence[n]),
+            )
+            if fit is not None and fit.support >= _LEAST_SUPPORT:
+                pose, box = (
+                    fit.pose,
+                    self.shapes.box(member, fit.pose) if fit.support >= FIRM_SUPPORT else box,
+                )
+                total += E("EW", 25) * max(0.0, fit.support - 0.55)
             x, y, side_px, roll = pose.tolist()
-            best[place[n]] = (
-                merit,
+            found.append(
                 Detection(
                     name=self.name,
-                    score=float(scores[n]),
+                    score=self._score(total),
                     box=tuple(box.tolist()),
                     center=(x, y),
                     roll_deg=(roll + 180) % 360 - 180,
@@ -123,32 +134,32 @@ class Detector:
                     view=self.graphs.view(member),
                     landmarks=landmarks[n, : len(self.graphs.nodes(graph))],
                     graph_index=graph,
-                ),
+                )
             )
             if E("DBG", 0):
-                nodes = best[place[n]][1].landmarks
+                nodes = found[-1].landmarks
                 DEBUG[id(nodes)] = (
-                    0,
-                    (evidence[n] - self.graph_weight * (min(matches.fit[n], 1) - 0.5)) / 0.65,
+                    total,
+                    evidence[n],
                     matches.fit[n],
-                    0,
-                    support,
-                    chances[n].max(),
-                    chances[n].argmax(),
+                    fit.agreement if fit else 0,
+                    fit.support if fit else 0,
+                    chances[n],
+                    poses[n],
                     nodes,
                 )
-        return [found for _, found in best.values()]
+        return found
+
+    def _score(self, evidence: float) -> float:
+        # A distinctive object that was cut out scores so high that a middling place is more likely a look-alike.
+        even = max(_EVEN_EVIDENCE, E("TY", 0.6) * self.judge.typical_logit if self.shapes.edges.size else 0)
+        return 1 / (1 + math.exp(min(max((even - evidence) / _EVIDENCE_PER_LOG_ODDS, -30), 30)))
 
 
 def _worth_pursuing(evidence: np.ndarray) -> int:
     """How many of the best places go on: all likely ones, a few doubtful ones, and always the very best."""
     likely, hopeful = np.count_nonzero(evidence > 1), np.count_nonzero(evidence > _HOPELESS_EVIDENCE)
     return int(max(1, min(hopeful, likely + 1 + len(evidence) // int(E("DF2", 8)))))
-
-
-def _is_near(fitted: np.ndarray, pose: np.ndarray) -> bool:
-    x, y, side, roll_deg = np.abs(fitted - pose).tolist()
-    return bool(max(x, y, side / 1.5) < 0.1 * pose[2] and roll_deg < 15)
 
 
 def _likely_rolls(opinion: Opinion, bins_deg: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

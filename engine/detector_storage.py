@@ -28,6 +28,7 @@ class _Description(BaseModel):
     object_px: _Pixels
     window: tuple[_Cells, _Cells]
     sure_score: float = Field(allow_inf_nan=False)
+    typical_logit: float = Field(default=0, ge=-1e4, le=1e4)
     zoom: tuple[_Pixels, _Pixels]
     layers: list[tuple[_Cells, _Cells]] = Field(min_length=1, max_length=8)
     """Side and stride."""
@@ -43,6 +44,7 @@ def to_stored(detector: Detector) -> tuple[dict[str, Any], dict[str, np.ndarray]
         object_px=cascade.object_px,
         window=cascade.window,
         sure_score=cascade.sure_score,
+        typical_logit=judge.typical_logit,
         zoom=judge.frame.zoom,
         layers=[(layer.side, layer.stride) for layer in judge.layers],
         graphs=graphs,
@@ -109,7 +111,15 @@ def from_stored(name: str, description: Any, arrays: Mapping[str, np.ndarray]) -
         layers.append(Layer(weights, take(f"judge/bias{index}", "f4", depth), side, stride))
     require(cells == 1 and depth == output_count(known.max_roll_deg, views), "the judge")
     means, gains = take("judge/means", "f4", DEPTH), take("judge/gains", "f4", DEPTH, limit=1)
-    judge = Judge(layers, means, gains, Frame((PATCH_PX, PATCH_PX), known.zoom), known.max_roll_deg, views)
+    judge = Judge(
+        layers,
+        means,
+        gains,
+        Frame((PATCH_PX, PATCH_PX), known.zoom),
+        known.max_roll_deg,
+        views,
+        known.typical_logit,
+    )
 
     shapes = Shapes(
         take("shapes/outlines", "f2", views, None, 2),

@@ -97,6 +97,8 @@ class Judge:
     """A thin object is stretched to fill the patch."""
     max_roll_deg: float
     views: int
+    typical_logit: float = 0.0
+    """The median for pasted examples that were not learned from: high for a distinctive object."""
 
     @cached_property
     def roll_bins_deg(self) -> np.ndarray:

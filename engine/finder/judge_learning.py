@@ -1,6 +1,7 @@
 """Learning the judge, against the backgrounds' windows that get past the cascade."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -186,4 +187,5 @@ def learn_judge(
         trainer.step(halves, pace=min(done / 0.05, (1 - done) / 0.8, 1))
     for layer in judge.layers:
         layer.weights[:] = layer.weights.astype(np.float16)  # as the model file will hold them
-    return judge
+    fresh = _positives(studio, frame, members, rng, 300).cells
+    return replace(judge, typical_logit=float(np.median(judge.outputs(fresh)[:, outputs.SCORE])))

@@ -13,7 +13,7 @@ import numpy as np
 from engine.backgrounds import Backgrounds
 from engine.jit import kernel, parallel_map
 from engine.lighting import photograph, random_shading, relight
-from engine.pixels import Frame, paste
+from engine.pixels import Frame, packed, paste, unpacked
 from engine.scenes import light_objects, random_shapes
 from engine.sprites import Poses, Sprites
 from engine.tune import E
@@ -89,12 +89,10 @@ class Studio:
         light_objects(objects, rng, grey)
         paste(pixels, everyone, objects, objects)
         if forged:
-            paste(
-                pixels,
-                everyone,
-                self._background(rng, frame, grey),
-                self.sprites.cut(poses, sides, centres, frame),
-            )
+            # A cut-out may keep its rim, like another can under the same lid.
+            inner = np.where(self.sprites.masked[poses.sprite], rng.uniform(0.78, 1.1, count).clip(max=1), 1)
+            prints = self._other_prints(rng, frame, objects, grey)
+            paste(pixels, everyone, prints, self.sprites.cut(poses, sides * inner, centres, frame))
         for share in (E("O1", 0.6), E("O2", 0.35)):  # things in front
             which = np.flatnonzero(rng.random(count) < share)
             spots = box_centres[which] + box_sizes[which] * _random_offsets(
@@ -108,17 +106,30 @@ class Studio:
 
     def decoys(self, rng: np.random.Generator, count: int, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
         """Patches that a search must not report although something is there, and which of them are grey."""
-        share = count // 4
+        share = count // 3
         centred = np.exp(rng.normal(0, 0.1, share)), rng.normal(0, 0.05, (share, 2)) * self.extent
         parts = [
-            self._near_misses(rng, share * 3 // 2, frame),
-            self._things(rng, share * 3 // 2, frame),
+            self._near_misses(rng, share, frame),
+            self._things(rng, share, frame),
             self.objects(rng, frame, *centred, forged=True)[:2],
         ]
         if self.rivals is not None:
-            parts.append(replace(self, sprites=self.rivals).objects(rng, frame, *centred)[:2])
+            parts.append(
+                replace(self, sprites=self.rivals).objects(rng, frame, *(part[::2] for part in centred))[:2]
+            )
         pixels, grey = zip(*parts, strict=True)
         return np.concatenate(pixels), np.concatenate(grey)
+
+    def _other_prints(
+        self, rng: np.random.Generator, frame: Frame, objects: np.ndarray, grey: np.ndarray
+    ) -> np.ndarray:
+        """Backgrounds; or for some colourful objects, their own print in other colours."""
+        prints, order = self._background(rng, frame, grey), [[1, 2, 0, 3], [2, 0, 1, 3]][rng.integers(2)]
+        palette = self.sprites.palette.astype(float)
+        if np.abs(palette - palette[:, order[:3]]).mean() > 0.35 * palette.mean() + 5:
+            which = np.flatnonzero(~grey & (rng.random(len(grey)) < 0.3))
+            prints[which] = packed(unpacked(objects[which])[..., order])
+        return prints
 
     def _near_misses(
         self, rng: np.random.Generator, count: int, frame: Frame

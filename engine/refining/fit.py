@@ -5,7 +5,7 @@ from numba import float32, int32, uint32
 
 from engine.jit import kernel
 
-_COARSE_SIDE_PX = 56.0
+_COARSE_SIDE_PX = 80.0
 """The object's length, in steps, during the first search."""
 _MAX_REACH = 5
 _LEAST_CONTRAST = 5.0
@@ -131,9 +131,9 @@ def fit_pose(pixels: np.ndarray, octaves: np.ndarray, edges: np.ndarray, pose: n
     points, slopes = np.empty((len(edges), 7)), np.empty((len(edges), 4))
     step_px, support = max(1.0, pose[2] / _COARSE_SIDE_PX), 0.0
     finest_px = max(1.0, pose[2] / 500)
-    for attempt in range(6):
+    for attempt in range(5):
         side, cosine, sine = pose[2], np.cos(np.radians(pose[3])), np.sin(np.radians(pose[3]))
-        count = len(edges) if attempt > 2 else min(len(edges), 100)  # any leading part is spread evenly
+        count = len(edges) if attempt > 2 else min(len(edges), 120)  # any leading part is spread evenly
         for n in range(count):
             x, y, nx, ny = edges[n, 0], edges[n, 1], edges[n, 2], edges[n, 3]
             points[n, 0], points[n, 1] = (
@@ -144,7 +144,7 @@ def fit_pose(pixels: np.ndarray, octaves: np.ndarray, edges: np.ndarray, pose: n
             points[n, 4], points[n, 5], points[n, 6] = edges[n, 4], edges[n, 5], edges[n, 6]
             slopes[n, 0], slopes[n, 1] = points[n, 2], points[n, 3]
             slopes[n, 2], slopes[n, 3] = x * nx + y * ny, y * nx - x * ny
-        reach = (4, 3, 2, 2, 1, 1)[attempt]
+        reach = (2, 2, 2, 1, 1)[attempt]
         offsets = edge_offsets(pixels, octaves, points[:count], step_px, reach)
         move, agreeing = _robust_move(
             slopes[:count], offsets, (reach + 1) * step_px, max(0.3 * reach, 0.6) * step_px
@@ -156,8 +156,7 @@ def fit_pose(pixels: np.ndarray, octaves: np.ndarray, edges: np.ndarray, pose: n
         )
         pose[3] += np.degrees(move[3] / side)
         support = agreeing / max(count, 1)
-        if attempt >= 1 and support < 0.3:
+        if support < 0.25:
             break
-        if attempt >= 1:
-            step_px = max(finest_px, step_px / 2) if attempt < 3 else finest_px
+        step_px = max(finest_px, step_px / 2) if attempt < 2 else finest_px
     return support

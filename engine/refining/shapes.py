@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -9,10 +10,24 @@ import numpy as np
 from engine.examples import Example
 from engine.graphs.graph import ObjectGraphs
 from engine.pixels import Atlas, turning
+from engine.refining.coarse import search_nearby
 from engine.refining.fit import edge_offsets, fit_pose
 from engine.sprites import OUTLINE_POINTS, outline_of
 
 _MOST_EDGES_PER_VIEW, _MOST_EDGES = 400, 12000
+_LEAST_EDGES, _LEAST_AGREEMENT = 8, 0.28
+_MOST_SIDES_OF_A_FLAT_PART = 8
+FIRM_SUPPORT = 0.62
+"""Clutter all but never supports this share of a view's edges."""
+
+
+class Fit(NamedTuple):
+    pose: np.ndarray
+    """Centre x, centre y, longer side, and roll in degrees."""
+    agreement: float
+    """From 0 to 1: how well the edges' directions agree at a coarse scale. Clutter reaches about 0.35."""
+    support: float
+    """The share of the edges found within a pixel."""
 
 
 @dataclass(frozen=True)
@@ -29,10 +44,30 @@ class Shapes:
     def __len__(self) -> int:
         return len(self.outlines)
 
-    def refine(self, atlas: Atlas, member: int, pose: np.ndarray) -> tuple[np.ndarray, float]:
-        """A better pose (centre x, y, longer side, roll in degrees), and the share of edges that support it."""
-        better, edges = pose.copy(), self.edges[member, : self.edge_counts[member]]
-        return better, fit_pose(atlas.pixels, atlas.table[0], edges, better) if len(edges) else 0.0
+    def refine(self, atlas: Atlas, members: Sequence[int], poses: np.ndarray) -> list[Fit]:
+        """Fit edges to the atlas's first image for each guess, likeliest first, at one object's view and pose."""
+        flat = len(self) <= _MOST_SIDES_OF_A_FLAT_PART
+        fits = [
+            self._fit(atlas, member, pose, 4 if flat else 3)
+            for member, pose in zip(members, poses, strict=True)
+        ]
+        # A flat part must fit firmly, so it is worth a wider try. Between a turntable's views no fit is firm.
+        for guess in range(min(len(fits), 2) if flat else 0):
+            if max(fit.support for fit in fits) < FIRM_SUPPORT:
+                wider = self._fit(atlas, members[guess], poses[guess], 9)
+                fits[guess] = max(fits[guess], wider, key=lambda fit: fit.support)
+        return fits
+
+    def _fit(self, atlas: Atlas, member: int, pose: np.ndarray, reach: int) -> Fit:
+        edges, better = self.edges[member, : self.edge_counts[member]], pose.copy()
+        agreement = (
+            search_nearby(atlas.pixels, atlas.table[0], edges, better, reach)
+            if len(edges) >= _LEAST_EDGES
+            else 0
+        )
+        if agreement < _LEAST_AGREEMENT:
+            return Fit(pose, agreement, 0.0)
+        return Fit(better, agreement, fit_pose(atlas.pixels, atlas.table[0], edges, better))
 
     def box(self, member: int, pose: np.ndarray) -> np.ndarray:
         outline = self.outlines[member] @ turning(pose[3]).T * pose[2]
@@ -74,7 +109,7 @@ def _shape(example: Example, count: int) -> tuple[np.ndarray, np.ndarray]:
     )
     centre = np.array([x - left, y - top]) + size / 2 + border
     inside = cv2.erode(cv2.compare(mask, 250, cv2.CMP_GE), None, iterations=3)
-    printed = _edge_points(image, inside, count * 3 // 5)
+    printed = _edge_points(image, inside, count * 7 // 10)
     rim = _edge_points(cv2.merge([mask] * 3), np.full_like(mask, 255), count - len(printed))
     rim[:, 4:] = 0
     edges = np.random.default_rng(0).permutation(np.vstack([printed, rim]))
