@@ -158,7 +158,7 @@ class Detector:
 
 def _worth_pursuing(evidence: np.ndarray) -> int:
     """How many of the best places go on: all likely ones, a few doubtful ones, and always the very best."""
-    likely, hopeful = np.count_nonzero(evidence > 1), np.count_nonzero(evidence > _HOPELESS_EVIDENCE)
+    likely, hopeful = int((evidence > 1).sum()), int((evidence > _HOPELESS_EVIDENCE).sum())
     return int(max(1, min(hopeful, likely + 1 + len(evidence) // int(E("DF2", 8)))))
 
 

@@ -4,7 +4,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -22,6 +22,10 @@ MAX_OBJECTS = 500
 MAX_UNPACKED_BYTES = 1_000_000_000
 _MAX_MEMBER_BYTES = 16_000_000
 _INDEX = "model.json"
+_READERS: dict[str, Callable[..., AnyDetector]] = {
+    "finder": detector_storage.from_stored,
+    "graph": GraphDetector.from_stored,
+}
 
 
 class _Entry(BaseModel):
@@ -97,9 +101,8 @@ def _arrays(archive: zipfile.ZipFile, index: int) -> Mapping[str, np.ndarray]:
 def from_file(file: IO[bytes]) -> list[AnyDetector]:
     try:
         with zipfile.ZipFile(file) as archive:
-            readers = {"finder": detector_storage.from_stored, "graph": GraphDetector.from_stored}
             return [
-                readers[entry.method](entry.name, entry.description, _arrays(archive, index))
+                _READERS[entry.method](entry.name, entry.description, _arrays(archive, index))
                 for index, entry in enumerate(_read_index(archive).objects)
             ]
     except InputError:

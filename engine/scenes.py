@@ -66,17 +66,25 @@ class Placed(NamedTuple):
     view: View | None
 
 
+def _unit_landmarks(example: Example) -> np.ndarray:
+    """From the box's centre, in units of its longer side."""
+    x, y, width, height = example.box
+    nodes = landmark_grid(example.box, example.mask) if example.landmarks is None else example.landmarks
+    return (nodes - (x + width / 2, y + height / 2)) / max(width, height)
+
+
 def compose_scene(
     objects: Sequence[ObjectExamples],
     background: np.ndarray,
     rng: np.random.Generator,
     size: tuple[int, int] = (640, 480),
 ) -> tuple[np.ndarray, list[Placed]]:
-    """A BGR scene of `size` (width, height) with one to four objects, partly hiding each other, and their labels."""
+    """A BGR scene of `size` (width, height) with one to four partly hidden objects, and their labels."""
     width, height = size
     zoom = max(width / background.shape[1], height / background.shape[0])
     cover = cv2.resize(background, np.ceil(np.multiply(background.shape[1::-1], zoom)).astype(int).tolist())
     scene = packed(cv2.cvtColor(cover[:height, :width], cv2.COLOR_BGR2BGRA))[None]
+    upside_down = scene[:, ::-1, ::-1].copy()  # what the things in front are printed with
     frame, middle = Frame(size, (1, 1)), np.divide(size, 2)
     first, placed = np.zeros(1, np.int64), list[Placed]()
 
@@ -98,7 +106,7 @@ def compose_scene(
         return True
 
     for _ in range(rng.integers(1, 5)):
-        subject = objects[rng.integers(len(objects))]
+        subject = objects[int(rng.integers(len(objects)))]
         example = subject.examples[rng.integers(len(subject.examples))]
         longest_px = min(size) * rng.uniform(0.18, 0.5)
         sprites = Sprites([example], side_px=1.3 * longest_px)
@@ -111,32 +119,19 @@ def compose_scene(
         light_objects(layer, rng)
         if not cover_with(layer, layer):
             continue
-        x, y, *sides = example.box
-        nodes = landmark_grid(example.box, example.mask) if example.landmarks is None else example.landmarks
-        nodes = (nodes - (x + sides[0] / 2, y + sides[1] / 2)) / max(sides) @ poses.linear[
-            0
-        ].T * sides_px + centres
         mask = cv2.compare(unpacked(layer)[0, ..., 3], 128, cv2.CMP_GE)
-        box = tuple(map(float, cv2.boundingRect(mask) if example.mask is not None else (*corner, *box_size)))
-        placed.append(
-            Placed(
-                subject.name,
-                box,
-                mask,
-                1.0,
-                nodes,
-                tuple(centres[0].tolist()),
-                float(poses.roll_deg[0]),
-                example.view,
-            )
-        )  # type: ignore[arg-type]
+        x, y, *sides = map(
+            float, cv2.boundingRect(mask) if example.mask is not None else (*corner, *box_size)
+        )
+        nodes = _unit_landmarks(example) @ poses.linear[0].T * sides_px + centres
+        box, centre, roll_deg = (
+            (x, y, sides[0], sides[1]),
+            tuple(centres[0].tolist()),
+            float(poses.roll_deg[0]),
+        )
+        placed.append(Placed(subject.name, box, mask, 1.0, nodes, centre, roll_deg, example.view))
         if rng.random() < 0.4:
-            spot = corner + box_size * rng.choice([0.05, 0.5, 0.95], 2)
-            shape = random_shapes(
-                rng, spot[None] - middle, np.array([longest_px * rng.uniform(0.2, 0.4)]), frame
-            )
-            cover_with(
-                packed(cv2.cvtColor(cover[:height, :width][::-1, ::-1], cv2.COLOR_BGR2BGRA))[None], shape
-            )
+            spot = corner + box_size * rng.choice([0.05, 0.5, 0.95], (1, 2)) - middle
+            cover_with(upside_down, random_shapes(rng, spot, longest_px * rng.uniform(0.2, 0.4, 1), frame))
     photograph(scene, rng)
     return cv2.cvtColor(unpacked(scene)[0], cv2.COLOR_BGRA2BGR), placed

@@ -40,7 +40,7 @@ def command(
 
     RIG is a rig file, `sim` for a simulated can, or `sim:OBJECT` with a mesh or a folder of cut-outs.
     """
-    from acquisition.images import file_name_for
+    from acquisition.folders import file_name_for
     from acquisition.labelling.recordings import label_recording
     from bananarig.capturing import capture
     from bananarig.learning import check_new, negative_paths

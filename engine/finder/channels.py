@@ -73,7 +73,7 @@ def _surroundings(cells: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _byte(value: float) -> int:
+def _byte(value: float) -> np.uint8:
     return np.uint8(int32(min(max(value, float32(0)), float32(255))))
 
 

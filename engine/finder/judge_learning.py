@@ -103,7 +103,8 @@ class _Lessons:
     """Samples, positives first, drawn more often the worse the judge last did on them."""
 
     def __init__(self, positives: _Positives, negatives: np.ndarray, roll_bins_deg: np.ndarray) -> None:
-        self.cells, self._truth = np.concatenate([positives.cells, negatives]), positives._replace(cells=None)
+        self.cells = np.concatenate([positives.cells, negatives])
+        self._geometry, self._members = positives.geometry, positives.member
         self._count = len(positives.cells)
         self._errors = np.ones(len(self.cells))
         apart_deg = np.abs((positives.roll_deg[:, None] - roll_bins_deg + 180) % 360 - 180)
@@ -130,13 +131,13 @@ class _Lessons:
         count, members = len(which) // 2, ROLLS + self._rolls.shape[1]
         ours, guesses, gradient = which[:count], answers[:count], np.zeros_like(answers)
         gradient[:count, :ROLLS] = E("GW", 1.0) * np.clip(
-            guesses[:, :ROLLS] - self._truth.geometry[ours], -0.5, 0.5
+            guesses[:, :ROLLS] - self._geometry[ours], -0.5, 0.5
         )
         gradient[:count, ROLLS:members] = E("RW", 0.4) * (
             softmax(guesses[:, ROLLS:members]) - self._rolls[ours]
         )
         chances = softmax(guesses[:, members:])
-        chances[np.arange(count), self._truth.member[ours]] -= 1
+        chances[np.arange(count), self._members[ours]] -= 1
         gradient[:count, members:] = E("AW", 0.3) * chances
         error = 0.5 + 0.5 * np.tanh(answers[:, outputs.SCORE] / 2) - (which < self._count)
         self._errors[which] = np.abs(error)

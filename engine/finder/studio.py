@@ -107,16 +107,14 @@ class Studio:
     def decoys(self, rng: np.random.Generator, count: int, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
         """Patches that a search must not report although something is there, and which of them are grey."""
         share = count // 3
-        centred = np.exp(rng.normal(0, 0.1, share)), rng.normal(0, 0.05, (share, 2)) * self.extent
+        sides, centres = np.exp(rng.normal(0, 0.1, share)), rng.normal(0, 0.05, (share, 2)) * self.extent
         parts = [
             self._near_misses(rng, share, frame),
             self._things(rng, share, frame),
-            self.objects(rng, frame, *centred, forged=True)[:2],
+            self.objects(rng, frame, sides, centres, forged=True)[:2],
         ]
         if self.rivals is not None:
-            parts.append(
-                replace(self, sprites=self.rivals).objects(rng, frame, *(part[::2] for part in centred))[:2]
-            )
+            parts.append(replace(self, sprites=self.rivals).objects(rng, frame, sides[::2], centres[::2])[:2])
         pixels, grey = zip(*parts, strict=True)
         return np.concatenate(pixels), np.concatenate(grey)
 
