@@ -45,7 +45,7 @@ def _through_live_loop(model_path: Path, frames: list[Sighting]) -> tuple[list[J
             camera.send(image, timeout_s=_PATIENCE_S)
             return subscriber.receive(timeout_s)
 
-        # Whatever is published before the subscription lands is lost, so wait until a blank frame is answered.
+        # What is published before the subscription lands is lost: wait until a blank frame is answered.
         blank, deadline = np.zeros((48, 48, 3), np.uint8), time.monotonic() + _PATIENCE_S
         while answer(blank, 0.5) is None and time.monotonic() < deadline:
             pass
@@ -79,7 +79,7 @@ def run_demo(folder: Path) -> Iterator[str]:
     yield f"Captured {len(recording.finished)} frames of a can on the simulated rig in {lap()}."
     labelled = label_recording(recording)
     write_image(folder / "1-labels.jpg", recording_sheet(recording.path))
-    yield f"Labelled {len(labelled.kept)} of {len(recording.plan.poses)} poses with mask, box and grid in {lap()}."
+    yield f"Labelled {len(labelled.kept)} poses with mask, box and grid in {lap()}."
     model = learn(recording.path, progress=True)
     model.save(folder / MODEL_FILE)
     write_image(folder / "2-model.png", model_picture(model))
@@ -98,6 +98,7 @@ def run_demo(folder: Path) -> Iterator[str]:
     ]
     (score,) = score_detections(truth, found)
     yield (
-        f"Live over ZeroMQ, on {len(frames)} frames of {width} × {height} in scenes that it did not learn from: "
-        f"AP50 {score.ap50:.3f}, precision {score.precision:.3f}, recall {score.recall:.3f}, {frames_per_s:.0f} frames/s."
+        f"Live over ZeroMQ, on {len(frames)} frames of {width} × {height} in new scenes: "
+        f"AP50 {score.ap50:.3f}, precision {score.precision:.3f}, recall {score.recall:.3f}, "
+        f"{frames_per_s:.0f} frames/s."
     )

@@ -88,7 +88,7 @@ def learn(
     `negatives` is a folder of photos without the objects. `roll` is the rotation to expect, ± in degrees: by
     default 15, and 180 for a top-down recording. With `mirror`, mirror images count as the object.
     `method` is "finder", "graph" (graphs alone) or "plain-graph" (with the paper's own scoring).
-    `corrections` is the path of an earlier model, whose false matches marked on the live page are to be avoided.
+    `corrections` is an earlier model's path: the false matches marked on its live page are learned too.
     The same sources and `seed` give the same model.
     """
     paths = (

@@ -104,7 +104,10 @@ def peer_python(work: Path) -> Path:
 
 def measure_peer(python: Path, script: Path, data: Path, peer: str, suite: str) -> tuple[float, float]:
     """AP50, and seconds an image."""
-    code = "import runpy, sys, pathlib; print(*runpy.run_path(sys.argv[1])['run'](pathlib.Path(sys.argv[2]), *sys.argv[3:]))"
+    code = (
+        "import pathlib, runpy, sys\n"
+        "print(*runpy.run_path(sys.argv[1])['run'](pathlib.Path(sys.argv[2]), *sys.argv[3:]))"
+    )
     ap50, seconds = run(python, "-c", code, script, data, peer, suite, environment=ONE_CORE)[0].split()[-2:]
     return float(ap50), float(seconds)
 
@@ -129,7 +132,7 @@ def report(arguments: argparse.Namespace, suite: str, work: Path) -> None:
     ours = json.loads(output)
     objects = len(ours["each"])
     print(
-        f"{suite}: AP50 {ours['ap50']:.3f} {ours['each']}, without the graph's evidence {ours['without_graph']:.3f}; "
+        f"{suite}: AP50 {ours['ap50']:.3f} {ours['each']}, without the graph {ours['without_graph']:.3f}; "
         f"precision {ours['precision']:.2f}, recall {ours['recall']:.2f}\n"
         f"  learn {learning_s / objects:.1f} s an object, {learning_mb:.0f} MB; "
         f"model {model.stat().st_size / objects / 1000:.0f} kB an object; "

@@ -10,7 +10,7 @@ _LETTERS = np.array(list(string.ascii_letters + string.digits))
 
 
 def cloud(rng: np.random.Generator, size: tuple[int, int], roughness: float = 0.6) -> np.ndarray:
-    """Noise with detail at every scale, as float32 of about unit spread; `roughness` weighs the finer ones."""
+    """Noise with detail at every scale, as float32 of unit spread; `roughness` weighs the finer ones."""
     field, weight = rng.standard_normal((3, 3), np.float32), 1.0
     while 2 * len(field) < max(size):
         weight *= roughness

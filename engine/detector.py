@@ -26,7 +26,6 @@ _SHORTLIST = 3
 _MOST_PLACES_PER_LOOK = 48
 _EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = E("MID", 4), E("SOFT", 2)
 """The judge learns from as many objects as false places, while a search meets far more of the latter."""
-_REFINED_FROM_EVIDENCE = E("RF", -2.0)
 _LEAST_SUPPORT = 0.45
 """The share of a view's edges that must be found for the fit to give the pose."""
 DEBUG: dict = {}
@@ -105,7 +104,7 @@ class Detector:
             if len(guesses) > 1:
                 guesses = guesses[np.argsort(-merits[guesses])]
                 n = guesses[0]
-            if self.shapes.edges.size and evidence[n] > _REFINED_FROM_EVIDENCE:
+            if self.shapes.edges.size and evidence[n] > (_HOPELESS_EVIDENCE if self.shapes.flat else 1):
                 fits = self.shapes.refine(atlas, matches.member[guesses].tolist(), poses[guesses])
                 n, fit = max(
                     zip(guesses, fits, strict=True), key=lambda pair: merits[pair[0]] + 4 * sum(pair[1][1:])
@@ -121,7 +120,7 @@ class Detector:
                     fit.pose,
                     self.shapes.box(member, fit.pose) if fit.support >= FIRM_SUPPORT else box,
                 )
-                total += E("EW", 25) * max(0.0, fit.support - 0.55)
+                total += 25 * max(0.0, fit.support - 0.55) if self.shapes.flat else 0
             x, y, side_px, roll = pose.tolist()
             found.append(
                 Detection(
@@ -151,7 +150,7 @@ class Detector:
         return found
 
     def _score(self, evidence: float) -> float:
-        # A distinctive object that was cut out scores so high that a middling place is more likely a look-alike.
+        # A distinctive cut-out scores so high that a middling place is more likely a look-alike.
         even = max(_EVEN_EVIDENCE, E("TY", 0.6) * self.judge.typical_logit if self.shapes.edges.size else 0)
         return 1 / (1 + math.exp(min(max((even - evidence) / _EVIDENCE_PER_LOG_ODDS, -30), 30)))
 
@@ -159,7 +158,7 @@ class Detector:
 def _worth_pursuing(evidence: np.ndarray) -> int:
     """How many of the best places go on: all likely ones, a few doubtful ones, and always the very best."""
     likely, hopeful = int((evidence > 1).sum()), int((evidence > _HOPELESS_EVIDENCE).sum())
-    return int(max(1, min(hopeful, likely + 1 + len(evidence) // int(E("DF2", 8)))))
+    return int(max(1, min(hopeful, likely + 2 + len(evidence) // int(E("DF2", 8)))))
 
 
 def _likely_rolls(opinion: Opinion, bins_deg: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The default detector as JSON and arrays. Kernels check no index, so loading checks all that they rely on."""
+"""The default detector as JSON and arrays. Kernels check no index, so loading checks them all."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any

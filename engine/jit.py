@@ -20,7 +20,7 @@ _RELAXED = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function: cached on disk, and free of the interpreter lock so that threads run it side by side."""
+    """Compile a function: cached on disk, and free of the interpreter lock so that threads can share work."""
     compiled = numba.njit(function, nogil=True, fastmath=_RELAXED, error_model="numpy")
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
         compiled.enable_caching()

@@ -14,6 +14,7 @@ from engine.finder.cascade_learning import learn_cascade
 from engine.finder.judge_learning import learn_judge
 from engine.finder.studio import Studio
 from engine.graphs.learning import learn_graphs
+from engine.hidden import without_hidden
 from engine.jit import parallel_map
 from engine.refining.shapes import learn_shapes
 from engine.sprites import Sprites
@@ -40,8 +41,8 @@ def learn_detector(
     others: Sequence[ObjectExamples] = (),
     seed: int = 0,
 ) -> Detector:
-    """Learn to find `subject` within ±`roll_deg`, and not `others`. The same input gives the same detector."""
-    subject = replace(subject, examples=evenly(subject.examples, MAX_EXAMPLES))
+    """Learn to find `subject` within ±`roll_deg`, and not `others`. Equal input gives an equal detector."""
+    subject = replace(subject, examples=without_hidden(evenly(subject.examples, MAX_EXAMPLES)))
     rng, rivals = np.random.default_rng(seed), _rival_examples(subject, others)
 
     def finder() -> tuple:

@@ -76,7 +76,7 @@ def _read_index(archive: zipfile.ZipFile) -> _Index:
         raise InputError("It is not a bananarig model.")
     if document.get("version") != FORMAT_VERSION:
         raise InputError(
-            f"Its format version is {document.get('version')!r:.20}, and this release reads up to {FORMAT_VERSION}. "
+            f"Its format version is {document.get('version')!r:.20}, not {FORMAT_VERSION}. "
             "It comes from a newer bananarig: upgrade to use it."
         )
     return _Index.model_validate(document)

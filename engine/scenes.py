@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from engine.clutter import blob_outline
-from engine.examples import Box, ObjectExamples, View
+from engine.examples import Box, Example, ObjectExamples, View
 from engine.grid import landmark_grid
 from engine.lighting import photograph, random_colours, random_shading, relight
 from engine.pixels import Atlas, Frame, packed, paste, turning, unpacked

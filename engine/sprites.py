@@ -15,7 +15,7 @@ _DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)
 
 
 def outline_of(mask: np.ndarray | None, centre: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """An object's outermost point in each direction, from `centre`. Without a mask: the ellipse in its box."""
+    """The outermost point in each direction, from `centre`. Without a mask: the ellipse in its box."""
     if mask is None:
         return _DIRECTIONS * size / 2
     points = cv2.convexHull(cv2.findNonZero(np.uint8(mask >= mask.max() / 2))).reshape(-1, 2) + 0.5 - centre
@@ -23,7 +23,7 @@ def outline_of(mask: np.ndarray | None, centre: np.ndarray, size: np.ndarray) ->
 
 
 def _crop(example: Example, margin: float, side_px: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The example's surroundings as BGRA, transparent beyond the photo, and its box's centre and size there."""
+    """The example's surroundings as BGRA, transparent beyond the photo, and its box's centre and size."""
     x, y, width, height = example.box
     reach, zoom = margin * max(width, height), min(1.0, side_px / max(width, height))
     left, top = max(0, int(x - reach)), max(0, int(y - reach))
@@ -106,7 +106,7 @@ class Sprites:
     def random_poses(
         self, rng: np.random.Generator, count: int, max_roll_deg: float, mirror: bool, stretch: float = 0.0
     ) -> Poses:
-        """`stretch` is the spread of a random distortion that stands in for viewpoints between the examples."""
+        """`stretch` is the spread of a random distortion that stands in for views between the examples."""
         sprite, roll_deg = rng.integers(len(self), size=count), rng.uniform(-1, 1, count) * max_roll_deg
         mirrored = mirror & (rng.random(count) < 0.5)
         wider, shear = rng.normal(0, stretch, (2, count))

@@ -1,4 +1,4 @@
-"""The manual's `sh` and `python` blocks run, in order, in an empty folder per page. Its links lead somewhere."""
+"""The manual's `sh` and `python` blocks run, in order, in an empty folder per page."""
 
 import re
 import shlex

@@ -32,7 +32,7 @@ class Cascade:
     """Half of the object's training windows reach this, and hardly any others."""
 
     def scan(self, maps: np.ndarray) -> np.ndarray:
-        """The windows that pass and beat their neighbours, as rows of map, centre x and y in pixels, and score.
+        """The windows that pass and beat their neighbours, as rows of map, centre x and y, and score.
 
         `maps` are uint8 [map, channel, row, column].
         """

@@ -79,7 +79,7 @@ def _false_candidates(
 def _vary(
     inputs: np.ndarray, draws: np.ndarray, noise: np.ndarray, spread: float, patch_share: float
 ) -> None:
-    """Keep a batch (positives, then negatives) from being learned by heart: hide a part of some, add noise to all."""
+    """Against learning by heart: cover parts of a batch with its negatives (the second half); add noise."""
     count = len(inputs)
     for n in range(count):
         chance, donor, x, y, width, height, start = draws[n]

@@ -22,7 +22,7 @@ class Layer(NamedTuple):
 
 @kernel
 def _squares(shape: tuple[int, int, int, int], side: int, stride: int) -> tuple[np.ndarray, np.ndarray]:
-    """In flattened cells [sample, row, column, channel]: where each square starts, and the offsets within one."""
+    """In flattened cells [sample, row, column, channel]: each square's start, and the offsets within one."""
     count, size, _, depth = shape
     across = (size - side) // stride + 1
     starts, steps = np.empty(count * across * across, np.int64), np.empty(side * side * depth, np.int64)
@@ -97,7 +97,7 @@ def _error_before(
 
 
 def activations(layers: Sequence[Layer], cells: np.ndarray) -> list[np.ndarray]:
-    """The float32 input [sample, row, column, channel], then each layer's output. All but the last are rectified."""
+    """The input [sample, row, column, channel], then each layer's output; all but the last are rectified."""
     result = [cells]
     for layer in layers:
         result.append(_respond(result[-1], *layer, layer is not layers[-1]))
@@ -110,7 +110,7 @@ def add_gradients(
     loss_gradient: Callable[[np.ndarray], np.ndarray],
     gradients: Sequence[Layer],
 ) -> None:
-    """Add to `gradients` those of a loss, whose gradient for the outputs [sample, unit] is given as a function."""
+    """Add to `gradients` those of a loss, given its gradient as a function of the outputs [sample, unit]."""
     *inputs, outputs = activations(layers, cells)
     error = loss_gradient(outputs[:, 0, 0])
     for layer, gradient, read in reversed(list(zip(layers, gradients, inputs, strict=True))):

@@ -97,5 +97,5 @@ def candidates(
         kept = rows[suppress(rows[:, :4], rows[:, 4], E("N1", 0.55))]
         # A fixed share bounds the time in clutter; sure places come on top, so that a crowd is found whole.
         sure = np.count_nonzero(kept[:, 4] >= cascade.sure_score)
-        best.append(kept[: sure + 3 + int(count / _WINDOWS_PER_CANDIDATE)])
+        best.append(kept[: sure + 5 + int(count / _WINDOWS_PER_CANDIDATE)])
     return best

@@ -30,7 +30,7 @@ def in_batches(
     rng: np.random.Generator,
     size: int = 200,
 ) -> list[Result]:
-    """Make about `count` things, `size` at a time on all cores. The result does not depend on their number."""
+    """Make about `count` things, `size` at a time on all cores. Their number changes nothing."""
     return parallel_map(lambda seed: make(seed, size), rng.spawn(max(1, round(count / size))))
 
 

@@ -39,20 +39,27 @@ class Shapes:
     edges: np.ndarray
     """[view, point, 7] as in `edge_offsets`."""
     edge_counts: np.ndarray
-    """0 for a view known only by its box, in which the object's edges cannot be told from the background's."""
+    """0 for a view known only by its box, where the object's edges and the background's are mixed."""
 
     def __len__(self) -> int:
         return len(self.outlines)
 
+    @property
+    def flat(self) -> bool:
+        """Whether the object shows exactly one of a few views, and so must fit firmly.
+
+        A turntable object is mostly seen between its views, where a loose fit says nothing against it.
+        """
+        return len(self) <= _MOST_SIDES_OF_A_FLAT_PART
+
     def refine(self, atlas: Atlas, members: Sequence[int], poses: np.ndarray) -> list[Fit]:
-        """Fit edges to the atlas's first image for each guess, likeliest first, at one object's view and pose."""
-        flat = len(self) <= _MOST_SIDES_OF_A_FLAT_PART
+        """A fit in the atlas's first image for each guess, likeliest first, at one object's view and pose."""
         fits = [
-            self._fit(atlas, member, pose, 4 if flat else 3)
+            self._fit(atlas, member, pose, 4 if self.flat else 3)
             for member, pose in zip(members, poses, strict=True)
         ]
-        # A flat part must fit firmly, so it is worth a wider try. Between a turntable's views no fit is firm.
-        for guess in range(min(len(fits), 2) if flat else 0):
+        # What must fit firmly is worth a wider try.
+        for guess in range(min(len(fits), 2) if self.flat else 0):
             if max(fit.support for fit in fits) < FIRM_SUPPORT:
                 wider = self._fit(atlas, members[guess], poses[guess], 9)
                 fits[guess] = max(fits[guess], wider, key=lambda fit: fit.support)
@@ -76,7 +83,7 @@ class Shapes:
 
 
 def _edge_points(image: np.ndarray, allowed: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` strong edges of a BGR image, located as the fit will locate them, so that biases cancel."""
+    """Up to `count` strong edges of a BGR image, located as the fit will do it, so that biases cancel."""
     smooth = cv2.GaussianBlur(image, (0, 0), 1.0)
     dx, dy = cv2.Sobel(smooth, cv2.CV_16S, 1, 0), cv2.Sobel(smooth, cv2.CV_16S, 0, 1)
     rows, columns = np.nonzero(cv2.Canny(dx, dy, 30, 60, L2gradient=True) & allowed)

@@ -150,7 +150,7 @@ def test_an_added_flat_part_is_found_exactly_at_any_rotation(run, can_model_path
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); from bananarig.cli import main; main()"
+    code = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); import bananarig.__main__"
     output = subprocess.run(
         [sys.executable, "-c", code, "--help"], capture_output=True, text=True, check=True
     ).stdout
