@@ -87,7 +87,7 @@ class Simulator:
             self.ports["lights"] = SerialPort(_LIGHTS[hardware.lights](world))
         self._control: zmq.Socket = zmq.Context.instance().socket(zmq.REP)
         self._control.setsockopt(zmq.MAXMSGSIZE, 2**16)
-        self._control_port = self._control.bind_to_random_port("tcp://127.0.0.1")
+        self._control_port: int = self._control.bind_to_random_port("tcp://127.0.0.1")
         self._network_camera = None
         if hardware.camera in _NETWORK_CAMERAS:
             self._network_camera = _NETWORK_CAMERAS[hardware.camera][0](self._look, world.faults)
@@ -168,7 +168,7 @@ class Simulator:
                 if self._real_time:
                     waits_s += [port.board.next_event_s() - self.world.now_s for port in self.ports.values()]
                 numbers = [socket.fileno() for socket in sockets]
-            watched = [(each, zmq.POLLIN) for each in [self._control, *numbers]]
+            watched: list[Any] = [(each, zmq.POLLIN) for each in [self._control, *numbers]]
             zmq.zmq_poll(watched, max(0, math.ceil(1000 * min(waits_s))))
             # Bytes sent to a device before a request must act before it.
             request = self._control.recv_multipart()[0] if self._control.poll(0) else None
