@@ -24,7 +24,7 @@ class Address:
     @classmethod
     def parse(cls, text: str) -> "Address":
         """Read `tcp://HOST:PORT`, `HOST:PORT`, or a bare port, which means loopback."""
-        match = _ADDRESS.fullmatch(text.strip())
+        match = _ADDRESS.fullmatch(str(text).strip())
         port = int(match["port"].replace("*", "0")) if match else -1
         if match is None or port > 65535:
             raise RigError(f"{text!r} is not an address. Write it like tcp://127.0.0.1:5555.")

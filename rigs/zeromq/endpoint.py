@@ -113,7 +113,7 @@ class Endpoint(Closable):
                 continue
             if self.socket in ready:
                 return [part.buffer for part in self.socket.recv_multipart(copy=False)]
-            if ready or time.monotonic() >= deadline:
+            if ready or not time.monotonic() < deadline:  # so that NaN ends the wait too
                 return None
 
     def reconnect(self) -> None:

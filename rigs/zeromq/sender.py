@@ -5,11 +5,14 @@ import time
 import numpy as np
 import zmq
 
+from rigs.errors import RigError
 from rigs.zeromq import wire
 from rigs.zeromq.address import HUB_PREFIX
 from rigs.zeromq.closable import Closable
 from rigs.zeromq.endpoint import Endpoint
 from rigs.zeromq.keys import LOOPBACK_ONLY, Security
+
+_MAX_NAME_LENGTH = 300  # fits a header however it is escaped
 
 
 class Requester(Endpoint):
@@ -40,6 +43,10 @@ class FrameSender(Closable):
         jpeg_quality: int | None = None,
         security: Security = LOOPBACK_ONLY,
     ) -> None:
+        if len(camera) > _MAX_NAME_LENGTH:
+            raise RigError(
+                f"The camera's name is longer than {_MAX_NAME_LENGTH} characters. Shorten it with --name."
+            )
         self._camera, self._jpeg_quality = camera, jpeg_quality
         self._count = 0
         self._endpoint: Endpoint

@@ -103,6 +103,13 @@ def test_only_literal_loopback_addresses_count_as_loopback():
     assert not Address.parse("tcp://127.0.0.1.example:1").is_loopback
 
 
+def test_absurd_arguments_neither_hang_nor_make_frames_that_no_one_accepts():
+    with Endpoint(zmq.ROUTER, 0, bind=True) as socket:
+        assert socket.receive(float("nan")) is None
+    with pytest.raises(RigError, match="longer than 300"):
+        FrameSender("0", "x" * 5000)
+
+
 def test_a_port_in_use_is_named():
     with FrameSender("0", "cam") as sender, pytest.raises(RigError, match=sender.address):
         FrameSender(sender.address, "cam")
