@@ -11,7 +11,7 @@ import numpy as np
 from engine.boxes import intersection
 from engine.examples import Box, Example
 
-_SAME_PICTURE = 0.85
+_SAME_PICTURE = 0.75
 """Correlation from which two crops show the same thing."""
 _COMPARISONS = 8
 
