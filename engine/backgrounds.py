@@ -11,7 +11,6 @@ from engine.examples import ObjectExamples
 from engine.jit import parallel_map
 from engine.lighting import random_colours, relight
 from engine.pixels import Atlas, Frame, turning
-from engine.tune import E
 
 _LEAST_OBJECT_PX = 24
 MAX_PHOTOS = 240
@@ -88,7 +87,7 @@ class Backgrounds:
     ) -> None:
         given = [_shrunk(photo, _PHOTO_PX)[0] for photo in evenly([*photos, *subject.negatives], MAX_PHOTOS)]
         own = _own_photos(subject, rng)
-        seeds = rng.spawn(int(E("NC", 64)) if len(given) > 40 else 90)
+        seeds = rng.spawn(64 if len(given) > 40 else 90)
         clutter = parallel_map(
             lambda seed: clutter_image(
                 seed, (_CLUTTER_PX, _CLUTTER_PX), palette if seed.random() < 0.7 else None
@@ -96,8 +95,8 @@ class Backgrounds:
             seeds,
         )
         groups = [
-            (len(own), E("OW", 0.7) * min(1, len(own) / 8)),
-            (len(given), E("GV", 1.4) * min(1, len(given) / 40)),
+            (len(own), 0.7 * min(1, len(own) / 8)),
+            (len(given), 1.4 * min(1, len(given) / 40)),
             (len(clutter), 1),
         ]
         shares = np.concatenate([np.full(count, share / max(count, 1)) for count, share in groups])
@@ -112,7 +111,7 @@ class Backgrounds:
         sizes, object_px = self.atlas.sizes[image], self._object_px[image]
         natural = (object_px > 0) & (rng.random(count) < 0.7)  # the object's own place, as it will be seen
         widest = np.clip((sizes / extent).min(axis=1) * 1.2, _LEAST_OBJECT_PX, 160)
-        side_px = widest * (_LEAST_OBJECT_PX / widest) ** (rng.random(count) ** E("ZO", 3))
+        side_px = widest * (_LEAST_OBJECT_PX / widest) ** (rng.random(count) ** 3)
         side_px = np.where(natural, object_px * np.exp(rng.normal(0, 0.3, count)), side_px)
         upright = natural | (rng.random(count) < 0.5)
         turn = np.where(
@@ -125,7 +124,7 @@ class Backgrounds:
         colours = random_colours(rng, count, 1.1, grey)
         swapped = np.flatnonzero(~natural & (rng.random(count) < 0.2))
         colours[swapped, :, :3] = colours[swapped][:, :, rng.permutation(3)]
-        harsh = ~natural & (rng.random(count) < E("HS", 0.25))  # as in print, or under hard light
+        harsh = ~natural & (rng.random(count) < 0.25)  # as in print, or under hard light
         contrast = np.where(harsh, rng.uniform(1.5, 4, count), 1)[:, None]
         colours[:, :, :4] *= contrast[..., None]
         colours[:, :, 3] += (1 - contrast) * rng.uniform(60, 150, (count, 1))

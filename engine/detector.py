@@ -18,17 +18,18 @@ from engine.graphs.graph import MEMBERS, ObjectGraphs
 from engine.graphs.matching import match_at
 from engine.jit import parallel_map, usable_cores
 from engine.pixels import Atlas, is_grey, octaves_for
-from engine.refining.shapes import FIRM_SUPPORT, Shapes
-from engine.tune import E
+from engine.refining.shapes import FIRM_SUPPORT, Fit, Shapes
 
-_HOPELESS_EVIDENCE = E("HL", -3.0)
+# Evidence is in the judge's log odds.
+_HOPELESS_EVIDENCE = -3.0
 _SHORTLIST = 3
 _MOST_PLACES_PER_LOOK = 48
-_EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = E("MID", 4), E("SOFT", 2)
+_EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = 4, 2
 """The judge learns from as many objects as false places, while a search meets far more of the latter."""
 _LEAST_SUPPORT = 0.45
 """The share of a view's edges that must be found for the fit to give the pose."""
-DEBUG: dict = {}
+_CHANCE_SUPPORT, _EVIDENCE_PER_SUPPORT = 0.55, 25
+"""For a flat part, support beyond what clutter gives adds to the evidence."""
 
 
 class _Scene(NamedTuple):
@@ -37,6 +38,17 @@ class _Scene(NamedTuple):
     min_px: float
     max_px: float
     cores: int
+
+
+class _Guess(NamedTuple):
+    graph: int
+    member: int
+    pose: np.ndarray
+    """Centre x, centre y, longer side and roll."""
+    landmarks: np.ndarray
+    evidence: float
+    merit: float
+    """Against the other guesses for the same place."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +62,7 @@ class Detector:
     shapes: Shapes
     colourless: bool
     """Learned from grey images alone, so it ignores colour."""
-    graph_weight: float = E("GR", 5.0)
+    graph_weight: float = 5.0
 
     @cached_property
     def _first_members(self) -> np.ndarray:
@@ -71,9 +83,9 @@ class Detector:
         if not len(places):
             return []
         opinion = self._look(scene, places[:, :4])
-        evidence = opinion.logits + E("CW", 0.15) * places[:, 4]
-        chosen = suppress(opinion.boxes, evidence, E("N2X", 0.45), limit=_worth_pursuing(evidence))
-        boxes, evidence = voted(opinion.boxes, evidence, chosen, 0.4, E("VT", 0.15)), evidence[chosen]
+        evidence = opinion.logits + 0.15 * places[:, 4]
+        chosen = suppress(opinion.boxes, evidence, 0.45, limit=_worth_pursuing(evidence))
+        boxes, evidence = voted(opinion.boxes, evidence, chosen, 0.4, 0.15), evidence[chosen]
 
         opinion = self._look(scene, boxes)  # now that the object is centred
         boxes = 0.4 * boxes + 0.6 * opinion.boxes
@@ -88,77 +100,63 @@ class Detector:
     def _matched(
         self, atlas: Atlas, opinion: Opinion, boxes: np.ndarray, evidence: np.ndarray
     ) -> list[Detection]:
-        """Match the graphs at each place, and refine the sure ones. Of several rolls, the best fit stays."""
+        """Match the likeliest graphs at each place, and for each of its likely rolls."""
         place, roll_deg, roll_logits = _likely_rolls(opinion, self.judge.roll_bins_deg)
         poses = np.column_stack([opinion.centres[place], opinion.sides_px[place], roll_deg])
         chances = softmax(opinion.members)[place]
-        graph_chances = np.add.reduceat(chances, self._first_members, axis=1)
-        matches, moved, landmarks = match_at(
-            self.graphs, atlas, poses, np.argsort(-graph_chances)[:, :_SHORTLIST]
-        )
+        shortlists = np.argsort(-np.add.reduceat(chances, self._first_members, axis=1))[:, :_SHORTLIST]
+        matches, moved, landmarks = match_at(self.graphs, atlas, poses, shortlists)
         evidence = evidence[place] + self.graph_weight * (np.minimum(matches.fit, 1) - 0.5)
-        poses, merits, found = (poses + moved) / 2, matches.fit + 0.1 * roll_logits, []
-        for index, box in enumerate(boxes):
-            guesses = np.flatnonzero(place == index)
-            n, fit = guesses[0], None
-            if len(guesses) > 1:
-                guesses = guesses[np.argsort(-merits[guesses])]
-                n = guesses[0]
-            if self.shapes.edges.size and evidence[n] > (_HOPELESS_EVIDENCE if self.shapes.flat else 1):
-                fits = self.shapes.refine(atlas, matches.member[guesses].tolist(), poses[guesses])
-                n, fit = max(
-                    zip(guesses, fits, strict=True), key=lambda pair: merits[pair[0]] + 4 * sum(pair[1][1:])
-                )
-            graph, member, pose, total = (
-                int(matches.graph[n]),
-                int(matches.member[n]),
-                poses[n],
-                float(evidence[n]),
+        poses, merits = (poses + moved) / 2, matches.fit + 0.1 * roll_logits
+        guesses: list[list[_Guess]] = [[] for _ in boxes]
+        for n in np.argsort(-merits).tolist():
+            graph = int(matches.graph[n])
+            views = self.graphs.rows(
+                graph, MEMBERS
+            )  # they share the graph, so the judge tells them apart better
+            member, nodes = (
+                views.start + int(chances[n, views].argmax()),
+                landmarks[n, : len(self.graphs.nodes(graph))],
             )
-            if fit is not None and fit.support >= _LEAST_SUPPORT:
-                pose, box = (
-                    fit.pose,
-                    self.shapes.box(member, fit.pose) if fit.support >= FIRM_SUPPORT else box,
-                )
-                total += 25 * max(0.0, fit.support - 0.55) if self.shapes.flat else 0
-            x, y, side_px, roll = pose.tolist()
-            found.append(
-                Detection(
-                    name=self.name,
-                    score=self._score(total),
-                    box=tuple(box.tolist()),
-                    center=(x, y),
-                    roll_deg=(roll + 180) % 360 - 180,
-                    scale=side_px / self.graphs.learned_side_px(member),
-                    view=self.graphs.view(member),
-                    landmarks=landmarks[n, : len(self.graphs.nodes(graph))],
-                    graph_index=graph,
-                )
+            guesses[place[n]].append(
+                _Guess(graph, member, poses[n], nodes, float(evidence[n]), float(merits[n]))
             )
-            if E("DBG", 0):
-                nodes = found[-1].landmarks
-                DEBUG[id(nodes)] = (
-                    total,
-                    evidence[n],
-                    matches.fit[n],
-                    fit.agreement if fit else 0,
-                    fit.support if fit else 0,
-                    chances[n],
-                    poses[n],
-                    nodes,
-                )
-        return found
+        return [self._refined(atlas, box, own) for box, own in zip(boxes, guesses, strict=True)]
+
+    def _refined(self, atlas: Atlas, box: np.ndarray, guesses: list[_Guess]) -> Detection:
+        """The best of one place's guesses, made exact where its edges are found."""
+        shapes, guess = self.shapes, guesses[0]
+        fit = Fit(guess.pose, 0.0, 0.0)
+        if shapes.edges.size and guess.evidence > (_HOPELESS_EVIDENCE if shapes.flat else _EVEN_EVIDENCE):
+            fits = shapes.refine(atlas, [one.member for one in guesses], [one.pose for one in guesses])
+            pairs = zip(guesses, fits, strict=True)
+            guess, fit = max(
+                pairs, key=lambda pair: pair[0].merit + 4 * (pair[1].agreement + pair[1].support)
+            )
+        x, y, side_px, roll_deg = (fit.pose if fit.support >= _LEAST_SUPPORT else guess.pose).tolist()
+        edge_evidence = _EVIDENCE_PER_SUPPORT * max(0.0, fit.support - _CHANCE_SUPPORT) if shapes.flat else 0
+        return Detection(
+            name=self.name,
+            score=self._score(guess.evidence + edge_evidence),
+            box=tuple((shapes.box(guess.member, fit.pose) if fit.support >= FIRM_SUPPORT else box).tolist()),
+            center=(x, y),
+            roll_deg=(roll_deg + 180) % 360 - 180,
+            scale=side_px / self.graphs.learned_side_px(guess.member),
+            view=self.graphs.view(guess.member),
+            landmarks=guess.landmarks,
+            graph_index=guess.graph,
+        )
 
     def _score(self, evidence: float) -> float:
         # A distinctive cut-out scores so high that a middling place is more likely a look-alike.
-        even = max(_EVEN_EVIDENCE, E("TY", 0.6) * self.judge.typical_logit if self.shapes.edges.size else 0)
+        even = max(_EVEN_EVIDENCE, 0.6 * self.judge.typical_logit if self.shapes.edges.size else 0)
         return 1 / (1 + math.exp(min(max((even - evidence) / _EVIDENCE_PER_LOG_ODDS, -30), 30)))
 
 
 def _worth_pursuing(evidence: np.ndarray) -> int:
     """How many of the best places go on: all likely ones, a few doubtful ones, and always the very best."""
     likely, hopeful = int((evidence > 1).sum()), int((evidence > _HOPELESS_EVIDENCE).sum())
-    return int(max(1, min(hopeful, likely + 2 + len(evidence) // int(E("DF2", 8)))))
+    return int(max(1, min(hopeful, likely + 2 + len(evidence) // 8)))
 
 
 def _likely_rolls(opinion: Opinion, bins_deg: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

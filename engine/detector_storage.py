@@ -28,7 +28,7 @@ class _Description(BaseModel):
     object_px: _Pixels
     window: tuple[_Cells, _Cells]
     sure_score: float = Field(allow_inf_nan=False)
-    typical_logit: float = Field(default=0, ge=-1e4, le=1e4)
+    typical_logit: float = Field(ge=-1e4, le=1e4)
     zoom: tuple[_Pixels, _Pixels]
     layers: list[tuple[_Cells, _Cells]] = Field(min_length=1, max_length=8)
     """Side and stride."""

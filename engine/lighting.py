@@ -8,7 +8,6 @@ from numba import float32, int32, uint32
 
 from engine.jit import kernel
 from engine.pixels import unpacked
-from engine.tune import E
 
 _LUMA = np.array([0.114, 0.587, 0.299])
 
@@ -115,7 +114,7 @@ def photograph(patches: np.ndarray, rng: np.random.Generator) -> None:
     count = len(patches)
     softness = np.clip(rng.uniform(-0.2, 0.3, (count, 1)) + rng.normal(0, 0.06, (count, 2)), -0.25, 0.36)
     lenses = np.column_stack([softness, 7 * rng.random(count) ** 2.5]).astype(np.float32)
-    coarse = np.flatnonzero(rng.random(count) < E("BLR", 0.15))  # far away, or out of focus
+    coarse = np.flatnonzero(rng.random(count) < 0.15)  # far away, or out of focus
     for n in coarse:
         cv2.GaussianBlur(unpacked(patches[n]), (0, 0), rng.uniform(0.7, 1.7), unpacked(patches[n]))
     _blur_and_grain(patches.view(np.uint8), lenses, rng.integers(1 << 15, size=count), _grain())

@@ -13,8 +13,9 @@ from engine.grid import landmark_grid
 from engine.lighting import photograph, random_colours, random_shading, relight
 from engine.pixels import Atlas, Frame, packed, paste, turning, unpacked
 from engine.sprites import Sprites
-from engine.tune import E
 
+_LIGHT_STRENGTH = 1.55
+"""Harsher than it looks natural: milder light costs accuracy on real photos."""
 _SHAPE_PX = 96
 _SHAPE_COUNT = 64
 
@@ -46,9 +47,7 @@ def random_shapes(
 
 def light_objects(objects: np.ndarray, rng: np.random.Generator, grey: np.ndarray | bool = False) -> None:
     count = len(objects)
-    relight(
-        objects, random_colours(rng, count, E("LS", 1.55), grey), random_shading(rng, count, E("SH", 1.0))
-    )
+    relight(objects, random_colours(rng, count, _LIGHT_STRENGTH, grey), random_shading(rng, count, 1.0))
 
 
 class Placed(NamedTuple):

@@ -8,13 +8,12 @@ import numpy as np
 
 from engine.finder.cascade import DEPTH, LEAVES, leaf_of
 from engine.jit import kernel
-from engine.tune import E
 
 _BINS = 32
 _BIN_WIDTH = 256 // _BINS
-_DRAWN_SAMPLES = int(E("DS", 2500))
-_DRAWN_FEATURES = int(E("DF", 160))
-_LEARNING_RATE = float(E("BL", 0.6))
+_DRAWN_SAMPLES = 2500
+_DRAWN_FEATURES = 160
+_LEARNING_RATE = 0.6
 
 
 @kernel

@@ -10,13 +10,12 @@ from engine.finder.pyramid import LEVELS_PER_OCTAVE, SMALLEST_OBJECT_PX
 from engine.finder.studio import Studio, in_batches
 from engine.jit import parallel_map
 from engine.pixels import Frame
-from engine.tune import E
 
-_ROUNDS = (12, 48, int(E("TR", 128)))
+_ROUNDS = (12, 48, 128)
 """How many trees there are after each round."""
-_POSITIVES, _HELD_OUT = int(E("P1", 7000)), 1400
+_POSITIVES, _HELD_OUT = 7000, 1400
 _NEGATIVES_PER_ROUND = 5000
-_CANVASES, _CANVAS_PX = int(E("CN", 600)), 192
+_CANVASES, _CANVAS_PX = 600, 192
 _MARGIN_CELLS = 2
 """Around a window, so that its cells are normalised as they are within an image."""
 
@@ -47,8 +46,8 @@ def _floors(positive_sums: np.ndarray, background_sums: np.ndarray) -> np.ndarra
     positives, background = np.arange(positive_sums.shape[1]), np.arange(background_sums.shape[1])
     for tree in range(len(floors)):
         ours, theirs = np.sort(positive_sums[tree, positives]), np.sort(background_sums[tree, background])
-        sparing = ours[int(len(ours) * E("PQ", 0.008) / (tree + 1) ** 0.7)]
-        allowed = int(E("NR", 1) * background_sums.shape[1] / (tree + 1) ** 1.1) + 1
+        sparing = ours[int(len(ours) * 0.008 / (tree + 1) ** 0.7)]
+        allowed = int(background_sums.shape[1] / (tree + 1) ** 1.1) + 1
         floors[tree] = min(sparing, (sparing + theirs[-allowed]) / 2) if allowed < len(theirs) else -1e9
         positives = positives[positive_sums[tree, positives] >= floors[tree]]
         background = background[background_sums[tree, background] >= floors[tree]]
@@ -57,9 +56,7 @@ def _floors(positive_sums: np.ndarray, background_sums: np.ndarray) -> np.ndarra
 
 def learn_cascade(studio: Studio, rng: np.random.Generator) -> Cascade:
     # A thin object is searched on finer levels, so that it covers about as many cells as any other.
-    levels = np.clip(
-        np.round(LEVELS_PER_OCTAVE * np.log2(E("TH", 0.8) / np.sqrt(studio.extent.prod()))), 0, 3
-    )
+    levels = np.clip(np.round(LEVELS_PER_OCTAVE * np.log2(0.8 / np.sqrt(studio.extent.prod()))), 0, 3)
     object_px = float(SMALLEST_OBJECT_PX * 2 ** (levels / LEVELS_PER_OCTAVE))
     window = np.round(studio.extent * object_px / CELL_PX).astype(int) + 2
     frame = Frame(tuple(((window + 2 * _MARGIN_CELLS) * CELL_PX).tolist()), (object_px, object_px))

@@ -4,11 +4,10 @@ import numpy as np
 from numba import float32, int32, uint32
 
 from engine.jit import kernel
-from engine.tune import E
 from engine.wavelets.gabor import ORIENTATIONS, SPAN, WORK_SIZE, filter_span, gabor_taps, tap_offsets
 
 CELL_PX = 4
-TAPS = gabor_taps(wavelength_px=E("WL", 5), sigma_px=E("SG", 1.5))
+TAPS = gabor_taps(wavelength_px=5, sigma_px=1.5)
 
 # After the 8 magnitudes, each relative to the energy around it:
 RELATIVE_ENERGY, ENERGY, RELATIVE_LUMINANCE, LUMINANCE, RED_GREEN, YELLOW_BLUE, COLOURLESS = range(8, 15)

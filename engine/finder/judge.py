@@ -11,10 +11,9 @@ from engine.finder.network import Layer, activations
 from engine.finder.products import LANES
 from engine.jit import kernel
 from engine.pixels import Atlas, Frame
-from engine.tune import E
 
-PATCH_PX = int(E("PP", 64))
-OBJECT_PX = E("OP", 48)
+PATCH_PX = 64
+OBJECT_PX = 48
 CELLS = PATCH_PX // CELL_PX - 2
 """The outermost cells of a patch are spoilt by its border."""
 DEPTH = CHANNELS + 1
@@ -42,7 +41,7 @@ def _interleaved(maps: np.ndarray) -> np.ndarray:
 
 def describe(patches: np.ndarray, grey: np.ndarray) -> np.ndarray:
     """uint8 cells [patch, row, column, channel] of packed patches."""
-    return _interleaved(channels(patches, grey, colour_edges=bool(E("CE", 1))))
+    return _interleaved(channels(patches, grey, colour_edges=True))
 
 
 @kernel

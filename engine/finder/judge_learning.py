@@ -1,6 +1,5 @@
 """Learning the judge, against the backgrounds' windows that get past the cascade."""
 
-import os
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -27,14 +26,13 @@ from engine.finder.studio import Studio, in_batches
 from engine.jit import kernel
 from engine.lighting import photograph
 from engine.pixels import Frame
-from engine.tune import E
 
-_HIDDEN_LAYERS = eval(os.environ.get("NET", "(16,2,1),(32,3,2),(48,3,1),(64,2,2),(96,2,1)"))
+_HIDDEN_LAYERS = ((16, 2, 1), (32, 3, 2), (48, 3, 1), (64, 2, 2), (96, 2, 1))
 """Units, side and stride."""
-_POSITIVES, _NEGATIVES, _DECOYS = E("P2", 15000), E("N2", 10000), E("D2", 6000)
-_STEPS, _HALF_BATCH = int(E("STEPS", 1000)), int(E("B", 64))
+_POSITIVES, _NEGATIVES, _DECOYS = 15000, 10000, 6000
+_STEPS, _HALF_BATCH = 1000, 64
 _STEPS_PER_DRAW = 50
-_MAX_STRETCH = E("MS", 2.0)
+_MAX_STRETCH = 2.0
 
 
 class _Positives(NamedTuple):
@@ -63,7 +61,7 @@ def _positives(
 def _false_candidates(
     studio: Studio, frame: Frame, cascade: Cascade, rng: np.random.Generator, count: int
 ) -> np.ndarray:
-    views, maps = background_maps(studio, rng, count // int(E("PC", 8)), cascade.object_px)
+    views, maps = background_maps(studio, rng, count // 8, cascade.object_px)
     found = cascade.scan(maps)
     found = found[np.argsort(-found[:, 3])[:count]]
     centres_px = found[:, 1:3] - maps.shape[2] * CELL_PX / 2 + rng.normal(0, 1, (len(found), 2))
@@ -121,8 +119,7 @@ class _Lessons:
         # The halves share no sample, so the order in which their threads finish changes nothing.
         positives, negatives = np.split(np.arange(len(self.cells)), [self._count])
         halves = [
-            np.hstack([among(positives[half::2], E("HP", 0.3)), among(negatives[half::2], E("HN", 0.06))])
-            for half in range(2)
+            np.hstack([among(positives[half::2], 0.3), among(negatives[half::2], 0.06)]) for half in range(2)
         ]
         return np.stack(halves, axis=1)
 
@@ -130,18 +127,14 @@ class _Lessons:
         """Of logistic loss on the score, Huber loss on the geometry, and cross-entropy on roll and view."""
         count, members = len(which) // 2, ROLLS + self._rolls.shape[1]
         ours, guesses, gradient = which[:count], answers[:count], np.zeros_like(answers)
-        gradient[:count, :ROLLS] = E("GW", 1.0) * np.clip(
-            guesses[:, :ROLLS] - self._geometry[ours], -0.5, 0.5
-        )
-        gradient[:count, ROLLS:members] = E("RW", 0.4) * (
-            softmax(guesses[:, ROLLS:members]) - self._rolls[ours]
-        )
+        gradient[:count, :ROLLS] = 1.0 * np.clip(guesses[:, :ROLLS] - self._geometry[ours], -0.5, 0.5)
+        gradient[:count, ROLLS:members] = 0.4 * (softmax(guesses[:, ROLLS:members]) - self._rolls[ours])
         chances = softmax(guesses[:, members:])
         chances[np.arange(count), self._members[ours]] -= 1
-        gradient[:count, members:] = E("AW", 0.3) * chances
+        gradient[:count, members:] = 0.3 * chances
         error = 0.5 + 0.5 * np.tanh(answers[:, outputs.SCORE] / 2) - (which < self._count)
         self._errors[which] = np.abs(error)
-        gradient[:, outputs.SCORE] = error + E("LG", 0.0) * answers[:, outputs.SCORE]
+        gradient[:, outputs.SCORE] = error
         return gradient
 
 
@@ -175,7 +168,7 @@ def learn_judge(
 
     def half_batch(which: np.ndarray, draws: np.ndarray) -> Batch:
         inputs = judge.inputs(lessons.cells, which)
-        _vary(inputs, draws, noise, E("NZ", 0.25), E("CM", 0.3))
+        _vary(inputs, draws, noise, 0.25, 0.3)
         return inputs, partial(lessons.gradient, which)
 
     for step in range(_STEPS):

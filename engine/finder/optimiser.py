@@ -11,12 +11,11 @@ from numba import float32
 
 from engine.finder.network import Layer, add_gradients
 from engine.jit import kernel, parallel_map
-from engine.tune import E
 
 Batch = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 """Input cells, and the loss's gradient as a function of the outputs."""
 
-_MUON_RATE, _ADAM_RATE, _DECAY = E("MU", 0.045), E("LR", 0.004), E("WD", 0.0008)
+_MUON_RATE, _ADAM_RATE, _DECAY = 0.045, 0.004, 0.0008
 _MOMENTUM = 0.85
 
 

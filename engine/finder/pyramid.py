@@ -11,7 +11,6 @@ from engine.finder.cascade import Cascade
 from engine.finder.channels import CELL_PX, channels
 from engine.jit import parallel_map
 from engine.pixels import Atlas
-from engine.tune import E
 
 LEVELS_PER_OCTAVE = 3
 SMALLEST_OBJECT_PX = 32
@@ -20,7 +19,7 @@ SMALLEST_OBJECT_PX = 32
 _BEYOND_BORDER = 0.3
 """How much of an object may lie outside the image."""
 _TILE_PX = 640
-_WINDOWS_PER_CANDIDATE = E("BUD", 1000)
+_WINDOWS_PER_CANDIDATE = 1000
 
 
 class _Tile(NamedTuple):
@@ -94,7 +93,7 @@ def candidates(
     best = []
     for cascade, parts, count in zip(cascades, found, windows, strict=True):
         rows = np.concatenate(parts)
-        kept = rows[suppress(rows[:, :4], rows[:, 4], E("N1", 0.55))]
+        kept = rows[suppress(rows[:, :4], rows[:, 4], 0.55)]
         # A fixed share bounds the time in clutter; sure places come on top, so that a crowd is found whole.
         sure = np.count_nonzero(kept[:, 4] >= cascade.sure_score)
         best.append(kept[: sure + 5 + int(count / _WINDOWS_PER_CANDIDATE)])

@@ -16,7 +16,6 @@ from engine.lighting import photograph, random_shading, relight
 from engine.pixels import Frame, packed, paste, unpacked
 from engine.scenes import light_objects, random_shapes
 from engine.sprites import Poses, Sprites
-from engine.tune import E
 
 Result = TypeVar("Result")
 
@@ -77,14 +76,14 @@ class Studio:
         A `forged` object keeps its outline and surroundings, but is filled with something else.
         """
         count, everyone = len(box_sides), np.arange(len(box_sides))
-        poses = self.sprites.random_poses(rng, count, self.max_roll_deg, self.mirror, stretch=E("ST", 0.04))
+        poses = self.sprites.random_poses(rng, count, self.max_roll_deg, self.mirror, stretch=0.04)
         sides = box_sides / poses.box_size.max(axis=1)
         centres, box_sizes = box_centres - poses.box_centre * sides[:, None], poses.box_size * sides[:, None]
         grey = self.sprites.grey[poses.sprite] | (rng.random(count) < _GREY_SHARE)
         pixels = self._background(rng, frame, grey)
-        objects = self.sprites.cut(poses, sides, centres, frame, in_context=rng.random(count) < E("CX", 0.5))
+        objects = self.sprites.cut(poses, sides, centres, frame, in_context=rng.random(count) < 0.5)
         # A few boxed photos seldom show every side, so fake a turn: slide the inside across the outline.
-        turns = rng.normal(0, E("TU", 0.22), count).clip(-0.48, 0.48) * ~self.sprites.masked[poses.sprite]
+        turns = rng.normal(0, 0.22, count).clip(-0.48, 0.48) * ~self.sprites.masked[poses.sprite]
         _turn(objects, frame.to_pixels(box_centres)[:, 0], box_sizes[:, 0] * frame.zoom[0] * 0.55, turns)
         light_objects(objects, rng, grey)
         paste(pixels, everyone, objects, objects)
@@ -93,12 +92,12 @@ class Studio:
             inner = np.where(self.sprites.masked[poses.sprite], rng.uniform(0.78, 1.1, count).clip(max=1), 1)
             prints = self._other_prints(rng, frame, objects, grey)
             paste(pixels, everyone, prints, self.sprites.cut(poses, sides * inner, centres, frame))
-        for share in (E("O1", 0.6), E("O2", 0.35)):  # things in front
+        for share in (0.6, 0.35):  # things in front
             which = np.flatnonzero(rng.random(count) < share)
             spots = box_centres[which] + box_sizes[which] * _random_offsets(
                 rng, rng.uniform(0.3, 0.75, len(which))
             )
-            radii = np.sqrt(box_sizes[which].prod(axis=1)) * rng.uniform(0.25, E("OR", 0.75), len(which))
+            radii = np.sqrt(box_sizes[which].prod(axis=1)) * rng.uniform(0.25, 0.75, len(which))
             self._add_things(rng, frame, pixels, grey, which, spots, radii)
         _cut_by_border(rng, pixels, frame.to_pixels(box_centres), box_sizes * frame.zoom)
         photograph(pixels, rng)
@@ -135,9 +134,7 @@ class Studio:
         """The object too far off centre, or too small or large."""
         octaves = rng.choice([-1.1, 0, 0, 0, 0.9], count)
         sides = 2 ** (octaves + rng.normal(0, 0.15, count))
-        distances = np.where(
-            octaves == 0, rng.uniform(E("NM", 0.6), 0.95, count), rng.uniform(0, 0.45, count)
-        )
+        distances = np.where(octaves == 0, rng.uniform(0.6, 0.95, count), rng.uniform(0, 0.45, count))
         centres = _random_offsets(rng, distances * np.maximum(sides, 0.7)) * self.extent
         return self.objects(rng, frame, sides, centres)[:2]
 

@@ -52,7 +52,7 @@ class Shapes:
         """
         return len(self) <= _MOST_SIDES_OF_A_FLAT_PART
 
-    def refine(self, atlas: Atlas, members: Sequence[int], poses: np.ndarray) -> list[Fit]:
+    def refine(self, atlas: Atlas, members: Sequence[int], poses: Sequence[np.ndarray]) -> list[Fit]:
         """A fit in the atlas's first image for each guess, likeliest first, at one object's view and pose."""
         fits = [
             self._fit(atlas, member, pose, 4 if self.flat else 3)
