@@ -9,6 +9,7 @@ from engine.errors import InputError
 from engine.examples import ObjectExamples
 from engine.graphs import scanning
 from engine.graphs.detector import GraphDetector, learn_detector
+from engine.graphs.matching import ROLL_STEP_RAD
 from engine.graphs.settings import LEARNED_SIZES, PLAIN, PLAIN_SIZES
 from engine.pixels import Atlas
 from engine.search import search
@@ -49,7 +50,8 @@ def test_one_example_is_enough_at_any_roll():
     detector = learn_detector(ObjectExamples("toy", [toy(30)]), roll_deg=180)
     for roll_deg in (-175, -60, 100):
         best = search([detector], place(toy(30), clutter(), (110, 95), 100, roll_deg)[0], 80, 120, 0.5)[0]
-        assert_allclose([*best.center, best.roll_deg], [110, 95, roll_deg], atol=3)
+        assert_allclose(best.center, (110, 95), atol=3)
+        assert abs((best.roll_deg - roll_deg + 180) % 360 - 180) < np.degrees(ROLL_STEP_RAD)
         assert best.view == (30, 0)
 
 
