@@ -27,7 +27,8 @@ class _Description(BaseModel):
     max_roll_deg: float = Field(ge=0, le=180)
     object_px: _Pixels
     window: tuple[_Cells, _Cells]
-    sure_score: float = Field(allow_inf_nan=False)
+    floor: float = Field(allow_inf_nan=False)
+    typical_score: float = Field(allow_inf_nan=False)
     typical_logit: float = Field(ge=-1e4, le=1e4)
     zoom: tuple[_Pixels, _Pixels]
     layers: list[tuple[_Cells, _Cells]] = Field(min_length=1, max_length=8)
@@ -43,7 +44,8 @@ def to_stored(detector: Detector) -> tuple[dict[str, Any], dict[str, np.ndarray]
         max_roll_deg=judge.max_roll_deg,
         object_px=cascade.object_px,
         window=cascade.window,
-        sure_score=cascade.sure_score,
+        floor=cascade.floor,
+        typical_score=cascade.typical_score,
         typical_logit=judge.typical_logit,
         zoom=judge.frame.zoom,
         layers=[(layer.side, layer.stride) for layer in judge.layers],
@@ -53,7 +55,6 @@ def to_stored(detector: Detector) -> tuple[dict[str, Any], dict[str, np.ndarray]
         "cascade/features": cascade.features,
         "cascade/thresholds": cascade.thresholds,
         "cascade/leaves": cascade.leaves,
-        "cascade/floors": cascade.floors,
         "judge/means": judge.means,
         "judge/gains": judge.gains,
         **{f"judge/weights{i}": layer.weights.astype(np.float16) for i, layer in enumerate(judge.layers)},
@@ -99,8 +100,8 @@ def from_stored(name: str, description: Any, arrays: Mapping[str, np.ndarray]) -
         features,
         thresholds,
         leaves,
-        take("cascade/floors", "f4", trees, limit=1e10),
-        known.sure_score,
+        known.floor,
+        known.typical_score,
     )
 
     layers, cells, depth = [], CELLS, DEPTH

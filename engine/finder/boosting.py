@@ -78,19 +78,19 @@ class Booster:
         self.thresholds: list[np.ndarray] = []
         self.leaves: list[np.ndarray] = []
 
-    def running_sums(self, values: np.ndarray) -> np.ndarray:
-        """[tree, sample]: each sample's score after each tree so far."""
-        trees = zip(self.features, self.thresholds, self.leaves, strict=True)
-        steps = [
-            leaves[_leaves_reached(values, features, thresholds)] for features, thresholds, leaves in trees
-        ]
-        return np.cumsum(np.reshape(steps, (len(steps), values.shape[1])), axis=0, dtype=np.float32)
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Each sample's score under the trees so far."""
+        total = np.zeros(values.shape[1], np.float32)
+        for features, thresholds, leaves in zip(self.features, self.thresholds, self.leaves, strict=True):
+            total += leaves[_leaves_reached(values, features, thresholds)]
+        return total
 
     def grow(self, positives: np.ndarray, negatives: np.ndarray, total_trees: int) -> None:
         values = np.concatenate([positives, negatives], axis=1)
         positive = np.arange(values.shape[1]) < positives.shape[1]
         signs = np.where(positive, 1, -1).astype(np.float32)
-        sums = self.running_sums(values)[-1] if self.leaves else np.zeros_like(signs)
+        sums = self.sums(values)
+        # New negatives are those that scored high: recentre, or the next trees would just lower every score.
         sums -= (np.quantile(sums[positive], 0.15) + np.quantile(sums[~positive], 0.85)) / 2
         while len(self.leaves) < total_trees:
             weights = 1 / (

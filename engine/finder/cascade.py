@@ -26,17 +26,17 @@ class Cascade:
     """uint8 [tree, node]: values at or above it go to the odd child."""
     leaves: np.ndarray
     """float32 [tree, leaf]."""
-    floors: np.ndarray
-    """float32 [tree]: a window whose sum so far is below this is dropped."""
-    sure_score: float
-    """Half of the object's training windows reach this, and hardly any others."""
+    floor: float
+    """A window is dropped as soon as its sum, which is about its log odds, falls below this."""
+    typical_score: float
+    """The median for pasted examples that were not learned from: high for a distinctive object."""
 
     def scan(self, maps: np.ndarray) -> np.ndarray:
         """The windows that pass and beat their neighbours, as rows of map, centre x and y, and score.
 
         `maps` are uint8 [map, channel, row, column].
         """
-        return _scan(maps, self.features, self.thresholds, self.leaves, self.floors, *self.window)
+        return _scan(maps, self.features, self.thresholds, self.leaves, self.floor, *self.window)
 
 
 @kernel
@@ -54,7 +54,7 @@ def _scan(
     features: np.ndarray,
     thresholds: np.ndarray,
     leaves: np.ndarray,
-    floors: np.ndarray,
+    floor: float,
     width: int,
     height: int,
 ) -> np.ndarray:
@@ -69,17 +69,17 @@ def _scan(
             out[x] = first + x
     # Tree by tree over all windows still alive: no branch depends on the data, so none is mispredicted.
     offsets = np.empty(LEAVES, np.uint64)
-    for tree in range(len(floors)):
+    for tree in range(len(leaves)):
         for node in range(LEAVES):
             offsets[node] = (
                 features[tree, node, 0] * plane + features[tree, node, 1] * columns + features[tree, node, 2]
             )
-        limits, values, floor, kept = thresholds[tree], leaves[tree], floors[tree], uint64(0)
+        limits, values, kept = thresholds[tree], leaves[tree], uint64(0)
         for i in range(uint64(alive)):
             window = windows[i]
             total = sums[i] + values[leaf_of(cells, window, offsets, limits)]
             windows[kept], sums[kept] = window, total
-            kept += uint64(total >= floor)
+            kept += uint64(total >= np.float32(floor))
         alive = np.int64(kept)
         if alive == 0:
             break

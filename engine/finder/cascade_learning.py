@@ -13,9 +13,10 @@ from engine.pixels import Frame
 
 _ROUNDS = (12, 48, 128)
 """How many trees there are after each round."""
-_POSITIVES, _HELD_OUT = 7000, 1400
+_POSITIVES, _HELD_OUT = 6000, 300
 _NEGATIVES_PER_ROUND = 5000
 _CANVASES, _CANVAS_PX = 600, 192
+_FLOOR = -2.0
 _MARGIN_CELLS = 2
 """Around a window, so that its cells are normalised as they are within an image."""
 
@@ -34,24 +35,6 @@ def _windows_at(maps: np.ndarray, found: np.ndarray, window: np.ndarray) -> np.n
     columns, rows = (found[:, 1:3] / CELL_PX - window / 2).astype(int).T
     every = np.lib.stride_tricks.sliding_window_view(maps, tuple(window[::-1]), (2, 3))
     return every[found[:, 0].astype(int), :, rows, columns].reshape(len(found), CHANNELS * window.prod())
-
-
-def _floors(positive_sums: np.ndarray, background_sums: np.ndarray) -> np.ndarray:
-    """Where to give up after each tree, from the running sums of windows that were not learned from.
-
-    About 1/n of the background may reach tree n, which bounds the time. An easy object is searched
-    faster than that, and a hard one slower, rather than lose more than a few per cent of it.
-    """
-    floors = np.empty(len(positive_sums), np.float32)
-    positives, background = np.arange(positive_sums.shape[1]), np.arange(background_sums.shape[1])
-    for tree in range(len(floors)):
-        ours, theirs = np.sort(positive_sums[tree, positives]), np.sort(background_sums[tree, background])
-        sparing = ours[int(len(ours) * 0.008 / (tree + 1) ** 0.7)]
-        allowed = int(background_sums.shape[1] / (tree + 1) ** 1.1) + 1
-        floors[tree] = min(sparing, (sparing + theirs[-allowed]) / 2) if allowed < len(theirs) else -1e9
-        positives = positives[positive_sums[tree, positives] >= floors[tree]]
-        background = background[background_sums[tree, background] >= floors[tree]]
-    return floors
 
 
 def learn_cascade(studio: Studio, rng: np.random.Generator) -> Cascade:
@@ -92,21 +75,20 @@ def learn_cascade(studio: Studio, rng: np.random.Generator) -> Cascade:
     )
     negatives = in_batches(lambda rng, count: windows(*studio.decoys(rng, count, frame)), 1400, rng)
     negatives.append(anywhere(_NEGATIVES_PER_ROUND))
-    booster, typical = Booster(rng), anywhere(8000).T.copy()
+    booster = Booster(rng)
     for trees in _ROUNDS:
         booster.grow(positives, np.vstack(negatives).T, trees)
         cells = np.stack(np.unravel_index(booster.features, (CHANNELS, *window[::-1])), axis=-1).astype(
             np.uint8
         )
-        sums = booster.running_sums(held_out)
         cascade = Cascade(
             object_px=object_px,
             window=tuple(window.tolist()),
             features=cells,
             thresholds=np.array(booster.thresholds),
             leaves=np.array(booster.leaves),
-            floors=_floors(sums, booster.running_sums(typical)),
-            sure_score=float(np.median(sums[-1])),
+            floor=_FLOOR,
+            typical_score=float(np.median(booster.sums(held_out))),
         )
         if trees != _ROUNDS[-1]:
             negatives.append(passing(cascade))

@@ -19,7 +19,7 @@ SMALLEST_OBJECT_PX = 32
 _BEYOND_BORDER = 0.3
 """How much of an object may lie outside the image."""
 _TILE_PX = 640
-_WINDOWS_PER_CANDIDATE = 1000
+_SURE_SCORE = 5.0
 
 
 class _Tile(NamedTuple):
@@ -65,6 +65,17 @@ def _tiles(cascades: Sequence[Cascade], size: Sequence[int], min_px: float, max_
                 yield _Tile(step_px, left, top, (width, height), users)
 
 
+def _worth_a_look(cascade: Cascade, scores: np.ndarray, windows: float) -> int:
+    """How many of the best places go to the judge.
+
+    A share of the windows bounds the time in clutter; it is larger for an object that the cascade ranks
+    poorly. Sure places come on top, so that a crowd is found whole.
+    """
+    windows_per_place = 600 * 2 ** min(max(cascade.typical_score / 2.5, 0), 1.3)
+    sure = int((scores >= max(cascade.typical_score, _SURE_SCORE)).sum())
+    return 4 + int(windows / windows_per_place) + sure
+
+
 def candidates(
     cascades: Sequence[Cascade], atlas: Atlas, grey: bool, min_px: float, max_px: float
 ) -> list[np.ndarray]:
@@ -94,7 +105,5 @@ def candidates(
     for cascade, parts, count in zip(cascades, found, windows, strict=True):
         rows = np.concatenate(parts)
         kept = rows[suppress(rows[:, :4], rows[:, 4], 0.55)]
-        # A fixed share bounds the time in clutter; sure places come on top, so that a crowd is found whole.
-        sure = np.count_nonzero(kept[:, 4] >= cascade.sure_score)
-        best.append(kept[: sure + 5 + int(count / _WINDOWS_PER_CANDIDATE)])
+        best.append(kept[: _worth_a_look(cascade, kept[:, 4], count)])
     return best

@@ -48,7 +48,7 @@ def test_the_scan_finds_the_peaks_that_a_plain_walk_of_the_trees_does(seed):
         np.uint8(rng.integers(256, size=(5, LEAVES))),
         rng.standard_normal((5, LEAVES), np.float32),
     )
-    cascade = Cascade(32, (4, 2), features, thresholds, leaves, np.full(5, -1, np.float32), 0)
+    cascade = Cascade(32, (4, 2), features, thresholds, leaves, -1.0, 0)
     maps = np.uint8(rng.integers(256, size=(2, 3, 7, 9)))
 
     def score(image, y, x):
@@ -79,7 +79,7 @@ def test_boosting_learns_a_rule_hidden_among_noise():
     truth = (values[7] > 100) & (values[31] < 180) | (values[45] > 220)
     booster, known = Booster(rng), np.arange(6000) < 4000
     booster.grow(values[:, known & truth], values[:, known & ~truth], 12)
-    sums = booster.running_sums(values[:, ~known].copy())[-1]
+    sums = booster.sums(values[:, ~known].copy())
     assert np.mean((sums > 0) == truth[~known]) > 0.96
 
 
