@@ -5,8 +5,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-import scipy.fft
-from scipy.signal.windows import parzen
+import scipy
 
 from engine.clutter import clutter_image
 from engine.graphs.features import Features
@@ -77,7 +76,7 @@ class Background:
         cross = (spectra.conj() @ spectra.swapaxes(2, 3)).transpose(2, 3, 0, 1)
         covariance = scipy.fft.fftshift(scipy.fft.irfft2(cross), axes=(2, 3))[..., 1:, 1:]
         # Far offsets are mostly noise. This taper fades them and keeps the covariance positive definite.
-        taper = parzen(TILE_CELLS - 1).astype(np.float32)
+        taper = scipy.signal.windows.parzen(TILE_CELLS - 1).astype(np.float32)
         return Statistics(
             mean, np.ascontiguousarray(covariance * (np.outer(taper, taper) / (TILES * TILE_CELLS**2)))
         )

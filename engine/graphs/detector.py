@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
-from scipy.special import expit
 
 from engine.boxes import suppress
 from engine.detection import Detection
@@ -103,7 +102,7 @@ class GraphDetector:
             x, y, side, roll_deg = pose.tolist()
             detection = Detection(
                 name=self.name,
-                score=float(expit((similarity - self.midpoint) / self.softness)),
+                score=float(np.exp(-np.logaddexp(0, (self.midpoint - similarity) / self.softness))),
                 box=tuple(box.tolist()),
                 center=(x, y),
                 roll_deg=roll_deg,

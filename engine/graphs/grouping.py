@@ -1,8 +1,7 @@
 """Which examples share a graph: those that one graph matches well."""
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import squareform
+import scipy
 
 from engine.graphs.features import Features
 from engine.graphs.patches import Geometry, Samples, grey_levels
@@ -56,9 +55,11 @@ def _pose_distances(samples: Samples, firsts: np.ndarray) -> np.ndarray:
 def _cut_tree(distances: np.ndarray, method: str, limit: float, fewest: int, most: int) -> np.ndarray:
     if len(distances) == 1:
         return np.zeros(1, int)
-    tree = linkage(squareform(np.maximum(distances, 0), checks=False), method)
+    tree = scipy.cluster.hierarchy.linkage(
+        scipy.spatial.distance.squareform(np.maximum(distances, 0), checks=False), method
+    )
     count = np.clip(1 + (tree[:, 2] > limit).sum(), min(fewest, most), most)
-    return np.asarray(fcluster(tree, count, "maxclust"))
+    return np.asarray(scipy.cluster.hierarchy.fcluster(tree, count, "maxclust"))
 
 
 def _group(samples: Samples, firsts: np.ndarray, viewed: bool, limit: float, most: int) -> np.ndarray:

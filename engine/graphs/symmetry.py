@@ -3,7 +3,7 @@
 import re
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 PARTNER_DISTANCE = 0.12
 """How far from a landmark's mirror position its partner may lie, in units of the box's longer side."""
@@ -41,7 +41,7 @@ def mirror_partners(names: tuple[str, ...], landmarks: np.ndarray, pictures: np.
     if len(free) and _looks_symmetric(pictures):
         mean = np.nanmean(landmarks[:, free], axis=0)
         distances = np.linalg.norm(mean[:, None] * (-1, 1) - mean, axis=2)
-        rows, columns = linear_sum_assignment(distances**2)
+        rows, columns = scipy.optimize.linear_sum_assignment(distances**2)
         paired = (distances[rows, columns] < PARTNER_DISTANCE) & (columns[columns] == rows)
         partners[free[paired]] = free[columns[paired]]
     return partners

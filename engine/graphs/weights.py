@@ -6,7 +6,7 @@ A feature is a row of (wavelet, row, column).
 """
 
 import numpy as np
-import scipy.linalg
+import scipy
 
 from engine.graphs.background import Statistics
 from engine.jit import kernel

@@ -75,13 +75,16 @@ def _fit(atoms: np.ndarray, target: np.ndarray, max_taps: int) -> tuple[list[int
     """Orthogonal least squares: always take the atom that explains most of what is left."""
     rest, left, chosen = atoms.copy(), target.copy(), list[int]()
     while len(chosen) < max_taps and np.linalg.norm(left) > GOOD_ENOUGH * np.linalg.norm(target):
+        # No BLAS here: waking its threads would cost far more than these small products.
         energies = np.einsum("ij,ij->i", rest.view(np.float32), rest.view(np.float32))
-        best = int(np.argmax(np.abs(rest @ left.conj()) ** 2 / (energies + 1e-2)))
+        best = int(np.argmax(np.abs(np.einsum("ij,j->i", rest, left.conj())) ** 2 / (energies + 1e-2)))
         direction = rest[best] / np.sqrt(energies[best] + 1e-12)
         left -= direction * np.vdot(direction, left)
-        rest -= np.outer(rest @ direction.conj(), direction)
+        rest -= np.outer(np.einsum("ij,j->i", rest, direction.conj()), direction)
         chosen.append(best)
-    return chosen, np.linalg.lstsq(atoms[chosen].T, target, rcond=None)[0]
+    taken = atoms[chosen].astype(complex)
+    gram, products = np.einsum("ik,jk->ij", taken.conj(), taken), np.einsum("ik,k->i", taken.conj(), target)
+    return chosen, np.linalg.solve(gram + 1e-9 * np.eye(len(chosen)), products)
 
 
 @lru_cache(maxsize=8)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
-import scipy.fft
+import scipy
 from numba import uint64
 from pydantic import Field
 
