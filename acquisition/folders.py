@@ -1,9 +1,19 @@
 """Listing and naming the files in users' folders."""
 
+import os
 import re
 from pathlib import Path
 
 from engine.errors import InputError
+
+PathName = str | os.PathLike[str]
+
+
+def as_path(name: PathName, what: str) -> Path:
+    """A path from a caller of the public API. `what` says in the message which argument it was."""
+    if not isinstance(name, str | os.PathLike) or "\0" in str(name):
+        raise InputError(f"The {what} must be a path, not {name!r:.60}.")
+    return Path(name)
 
 
 def natural_order(path: Path) -> list[str | int]:
@@ -25,7 +35,12 @@ def file_name_for(text: str) -> str:
     return f"{name}_" if re.fullmatch(r"con|prn|aux|nul|com\d|lpt\d", name, re.IGNORECASE) else name
 
 
+def real_path(path: Path) -> Path:
+    """Absolute and without links. Unlike `Path.resolve`, it leaves a loop of links to whoever opens it."""
+    return Path(os.path.realpath(path))
+
+
 def check_not_within(source: Path, out: Path) -> None:
-    """Refuse to replace a folder that holds the very input."""
-    if source.resolve().is_relative_to(out.resolve()):
-        raise InputError(f"Writing {out} would replace the input {source}. Choose another --out.")
+    """Refuse to replace the very input, or a folder that holds it."""
+    if real_path(source).is_relative_to(real_path(out)):
+        raise InputError(f"Writing {out} would replace the input {source}. Choose another name.")

@@ -126,7 +126,10 @@ def merged_objects(sources: dict[Path, Dataset]) -> list[ObjectExamples]:
     for path, dataset in sources.items():
         found = objects_of(dataset, MAX_EXAMPLE_BYTES // len(sources))
         if not found:
-            raise InputError(f"{path} holds no labelled object to learn from.")
+            raise InputError(
+                f"{path} holds no labelled object to learn from. One counts if it is at least "
+                f"{MIN_SIDE_PX} px wide and high, lies mostly inside its image, and is no crowd region."
+            )
         for more in found:
             if objects.setdefault(more.name, more) is not more:
                 _merge(objects[more.name], more, path)

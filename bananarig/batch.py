@@ -12,7 +12,8 @@ import numpy as np
 from tqdm import tqdm
 
 from acquisition.dataset import Dataset
-from acquisition.files import check_output_file, new_folder, write_atomically
+from acquisition.files import check_not_replaced, check_output_file, new_folder, write_atomically
+from acquisition.folders import real_path
 from acquisition.images import VIDEO_SUFFIXES, list_images, read_image, video_frames, write_image
 from bananarig.live.messages import describe_detection
 from bananarig.model import Model
@@ -38,15 +39,18 @@ class Batch:
     """Inputs and outputs, all checked before the first image is searched."""
 
     def __init__(
-        self, inputs: Sequence[Path], results: Path | None, drawings: Path | None, force: bool
+        self,
+        model_path: Path,
+        inputs: Sequence[Path],
+        results: Path | None,
+        drawings: Path | None,
+        force: bool,
     ) -> None:
         self._results, self._drawings, self._force = results, drawings, force
         self._coco: Dataset | None = None
         self._items: list[_Item | Path] = []  # a path is a video, whose frames are read as they are needed
-        if results is not None:
-            if any(results.resolve() == path.resolve() for path in inputs):
-                raise InputError(f"{results} is an input, so the results cannot go there.")
-            check_output_file(results, force)
+        if results and drawings and real_path(drawings).is_relative_to(real_path(results)):
+            raise InputError(f"{results} cannot be both the results file and a folder for the drawings.")
         for path in inputs:
             if path.suffix.lower() == ".json" and path.is_file():
                 from acquisition.formats import read_labels  # slow to import, and seldom needed
@@ -62,6 +66,10 @@ class Batch:
                 if not files:
                     raise InputError(f"The folder {path} holds no images.")
                 self._items += [_Item(file, None, partial(read_image, file)) for file in files]
+        self._read = [model_path, *inputs, *(item.path for item in self._items if isinstance(item, _Item))]
+        if results is not None:
+            check_not_replaced(self._read, results)
+            check_output_file(results, force)
 
     def _all_items(self) -> Iterator[_Item]:
         for item in self._items:
@@ -81,6 +89,7 @@ class Batch:
             folder, names = None, set[str]()
             if self._drawings is not None:
                 folder = stack.enter_context(new_folder(self._drawings, self._force, _DRAWINGS_MARKER))
+                check_not_replaced(self._read, self._drawings)
                 (folder / _DRAWINGS_MARKER).touch()
 
             def handle(job: tuple[_Item, str]) -> list[Detection]:

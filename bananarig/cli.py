@@ -1,8 +1,10 @@
 """The command line: finds the commands, and turns expected failures into messages."""
 
 import importlib
+import io
 import pkgutil
 import signal
+import sys
 from typing import Any
 
 import click
@@ -14,6 +16,11 @@ from rigs.errors import RigError
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack some letters of a name
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*arguments, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [found.name for found in pkgutil.iter_modules(commands.__path__)]
 
@@ -27,6 +34,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (InputError, RigError, SimulatorError) as error:
             raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException("There is not enough memory. Try fewer or smaller images.") from error
         except BrokenPipeError:
             raise  # click ends quietly when the reader of our output has gone
         except OSError as error:

@@ -1,17 +1,20 @@
 """From recordings, label files and cut-outs to a model."""
 
+import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
+from acquisition.folders import PathName, as_path
 from acquisition.formats.reading import ReadOptions
 from acquisition.images import list_images, read_image
-from acquisition.sources import load_objects
+from acquisition.sources import NEGATIVE_SIDE_PX, load_objects
 from bananarig.live.negatives import negatives_folder
-from bananarig.model import Model, PathName
+from bananarig.model import Model
 from engine import learning
 from engine.backgrounds import MAX_PHOTOS, evenly
 from engine.errors import InputError
@@ -24,7 +27,8 @@ from engine.search import AnyDetector
 
 DEFAULT_ROLL_DEG = 15.0
 METHODS = ("finder", "graph", "plain-graph")
-_NEGATIVE_PX = 800
+
+log = logging.getLogger(__name__)
 
 
 def negative_paths(folder: Path) -> list[Path]:
@@ -35,12 +39,29 @@ def negative_paths(folder: Path) -> list[Path]:
 
 
 def read_negatives(folder: Path) -> list[np.ndarray]:
-    return parallel_map(lambda path: read_image(path, max_side_px=_NEGATIVE_PX), negative_paths(folder))
+    return parallel_map(lambda path: read_image(path, max_side_px=NEGATIVE_SIDE_PX), negative_paths(folder))
 
 
 def check_new(name: str, known: Sequence[str]) -> None:
     if name in known:
         raise InputError(f"The model already has {name!r}. To learn it anew, give --force as well.")
+
+
+def _without_flawed(subject: ObjectExamples) -> ObjectExamples:
+    flaws = [example.flaw() for example in subject.examples]
+    kept = [example for example, flaw in zip(subject.examples, flaws, strict=True) if not flaw]
+    why = " or ".join(sorted(set(filter(None, flaws))))
+    if not kept:
+        raise InputError(f"Cannot learn {subject.name}: every example of it is {why}.")
+    if why:
+        log.warning(
+            "%s: leaving out %d of its %d examples as %s.",
+            subject.name,
+            len(flaws) - len(kept),
+            len(flaws),
+            why,
+        )
+    return replace(subject, examples=kept)
 
 
 def learn_objects(
@@ -67,7 +88,8 @@ def learn_objects(
             detector = graphs_alone.learn_detector(subject, sizes, roll_deg, mirror, negatives, seed)
         return detector
 
-    return Model(map(learn_one, tqdm(subjects, "Learning", unit="object", disable=not progress, leave=False)))
+    hidden = None if progress else True  # None: shown only on a terminal
+    return Model(map(learn_one, tqdm(subjects, "Learning", unit="object", disable=hidden, leave=False)))
 
 
 def learn(
@@ -91,28 +113,24 @@ def learn(
     `corrections` is an earlier model's path: the false matches marked on its live page are learned too.
     The same sources and `seed` give the same model.
     """
-    paths = (
-        [sources]
-        if isinstance(sources, str | PathLike)
-        else list(sources)
-        if isinstance(sources, Iterable)
-        else []
-    )
-    if not paths or not all(isinstance(path, str | PathLike) for path in paths):
+    given = [sources] if isinstance(sources, str | PathLike) else sources
+    paths = [as_path(path, "source") for path in given] if isinstance(given, Iterable) else []
+    if not paths:
         raise InputError(
             "The sources must be one or more paths of recordings, label files or cut-out folders."
         )
     if method not in METHODS:
         raise InputError(f"The method must be one of {', '.join(METHODS)}, not {method!r}.")
-    if roll is not None and not (isinstance(roll, int | float) and 0 <= roll <= 180):
+    if roll is not None and not (isinstance(roll, int | float | np.number) and 0 <= roll <= 180):
         raise InputError(f"The roll must be from 0 to 180 degrees, not {roll!r}.")
-    if not isinstance(seed, int) or seed < 0:
+    if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
-    photos = [] if negatives is None else read_negatives(Path(negatives))
-    subjects = load_objects(map(Path, paths), read_options)
+    photos = [] if negatives is None else read_negatives(as_path(negatives, "negatives"))
+    earlier = None if corrections is None else as_path(corrections, "corrections")
+    subjects = [_without_flawed(subject) for subject in load_objects(paths, read_options)]
     for subject in subjects:
         check_new(subject.name, spared)
-        folder = None if corrections is None else negatives_folder(Path(corrections), subject.name)
+        folder = None if earlier is None else negatives_folder(earlier, subject.name)
         if folder is not None and folder.is_dir():
             subject.false_matches = [read_image(path) for path in evenly(list_images(folder), MAX_PHOTOS)]
-    return learn_objects(subjects, photos, roll, mirror, method, seed, progress)
+    return learn_objects(subjects, photos, roll, mirror, method, int(seed), progress)

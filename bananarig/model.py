@@ -1,18 +1,15 @@
 """A learned model: finding its objects, saving and loading it."""
 
-from collections.abc import Iterable, Sequence
-from os import PathLike
-from pathlib import Path
+from collections.abc import Iterable
 
 import numpy as np
 
 from acquisition.files import check_output, write_atomically
+from acquisition.folders import PathName, as_path
 from engine import model_file
 from engine.detection import Detection
 from engine.errors import InputError
 from engine.search import AnyDetector, search
-
-PathName = str | PathLike[str]
 
 
 class Model:
@@ -34,22 +31,38 @@ class Model:
         min_size: float | None = None,
         max_size: float | None = None,
         threshold: float = 0.5,
-        names: Sequence[str] | None = None,
+        names: Iterable[str] | None = None,
     ) -> list[Detection]:
         """The objects in a BGR or grey uint8 image, best first.
 
         Sizes are the box's longer side in pixels, by default from a tenth of the image's shorter side to all
         of it. `threshold` is the lowest score returned. `names` limits the search to some of the objects.
         """
-        wanted = self.names if names is None else [names] if isinstance(names, str) else names
-        for name in wanted:
-            if name not in self.detectors:
-                raise InputError(f"The model has no object {name!r}; it has {', '.join(self.names)}.")
-        return search([self.detectors[name] for name in wanted], image, min_size, max_size, threshold)
+        if names is None:
+            names = self.names
+        elif isinstance(names, str) or not isinstance(names, Iterable):
+            names = [names]
+        wanted = {detector.name: detector for detector in map(self._detector, names)}
+        return search(list(wanted.values()), image, min_size, max_size, threshold)
+
+    def _detector(self, name: str) -> AnyDetector:
+        if not isinstance(name, str) or name not in self.detectors:
+            raise InputError(f"The model has no object {name!r}; it has {', '.join(self.names)}.")
+        return self.detectors[name]
+
+    def detector_of(self, found: Detection) -> AnyDetector:
+        """The detector that made a detection."""
+        if not isinstance(found, Detection):
+            raise InputError(f"Expected one Detection, not {type(found).__name__}.")
+        detector = self._detector(found.name)
+        graphs, index = detector.graphs, found.graph_index
+        if index >= len(graphs) or len(graphs.nodes(index)) != len(found.landmarks):
+            raise InputError(f"This detection of {found.name} comes from another model.")
+        return detector
 
     def line_drawing(self, found: Detection) -> list[np.ndarray]:
         """The matched graph's bananas where they lie in the image, as polylines of (x, y) rows."""
-        graphs = self.detectors[found.name].graphs
+        graphs = self.detector_of(found).graphs
         as_complex = np.array([1, 1j])
         nodes, landmarks = graphs.nodes(found.graph_index) @ as_complex, found.landmarks @ as_complex
         shown = np.isfinite(nodes) & np.isfinite(landmarks)
@@ -71,14 +84,16 @@ class Model:
 
     def save(self, path: PathName, force: bool = False) -> None:
         """Write the model file atomically. An existing file is replaced only with `force`."""
-        check_output(Path(path), force)
-        write_atomically(Path(path), model_file.to_bytes(list(self.detectors.values())))
+        path = as_path(path, "model file")
+        check_output(path, force)
+        write_atomically(path, model_file.to_bytes(list(self.detectors.values())))
 
 
 def load(path: PathName) -> Model:
     """Read a model file. It holds only numbers and JSON, so loading one runs no code."""
+    path = as_path(path, "model file")
     try:
-        with Path(path).open("rb") as file:
+        with path.open("rb") as file:
             return Model(model_file.from_file(file))
     except OSError as error:
         raise InputError(f"Cannot read the model {path}: {error.strerror}.") from error

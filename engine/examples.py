@@ -13,6 +13,7 @@ import numpy as np
 Box = tuple[float, float, float, float]
 """x, y, width, height."""
 
+MIN_OBJECT_PX = 8
 MAX_OBJECT_PX = 384
 MAX_PHOTO_PX = 1280
 
@@ -43,6 +44,19 @@ class Example:
     zoom: float = 1.0
     """Pixels of `image` per pixel of the photo that it was made from."""
 
+    def flaw(self) -> str | None:
+        """Why nothing can be learned from it, as from a stray click in a labelling tool."""
+        x, y, width, height = self.box
+        if max(width, height) < MIN_OBJECT_PX * self.zoom:
+            return f"smaller than {MIN_OBJECT_PX} px"
+        rim = 2 + 0.1 * max(width, height)  # a plain object still has its outline
+        around = self.image[
+            max(0, int(y - rim)) : int(y + height + rim), max(0, int(x - rim)) : int(x + width + rim)
+        ]
+        if self.mask is None and np.ptp(around, axis=0).max() <= 2 and np.ptp(around, axis=1).max() <= 2:
+            return "blank"
+        return None
+
     def compact(self) -> "Example":
         """The same example in as few pixels as learning can use, so that thousands fit in memory.
 
@@ -58,6 +72,7 @@ class Example:
         right, bottom = min(right, int(x + width + margin) + 1), min(bottom, int(y + height + margin) + 1)
         if self.mask is not None:
             zoom = min(1.0, MAX_OBJECT_PX / side)
+        zoom = max(zoom, 1 / min(right - left, bottom - top))  # a sliver keeps one row of pixels
 
         def shrunk(pixels: np.ndarray) -> np.ndarray:
             part = pixels[top:bottom, left:right]

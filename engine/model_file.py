@@ -40,8 +40,8 @@ class _Index(BaseModel):
 
 def to_bytes(detectors: Sequence[AnyDetector]) -> bytes:
     """Equal detectors give equal bytes."""
-    if len(detectors) > MAX_OBJECTS:
-        raise InputError(f"A model holds at most {MAX_OBJECTS} objects, not {len(detectors)}.")
+    if not 1 <= len(detectors) <= MAX_OBJECTS:
+        raise InputError(f"A model holds from 1 to {MAX_OBJECTS} objects, not {len(detectors)}.")
     buffer, entries = io.BytesIO(), []
     with zipfile.ZipFile(buffer, "w") as archive:
 

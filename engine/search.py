@@ -48,6 +48,8 @@ def _size_range(image: np.ndarray, min_px: float | None, max_px: float | None) -
     if min_px is not None and max_px is not None and min_px > max_px:
         raise InputError(f"The smallest size, {min_px:g} px, is above the largest, {max_px:g} px.")
     shorter, longer = sorted(image.shape[:2])
+    # Nothing this large is searched for, and larger numbers would overflow.
+    min_px, max_px = (None if size is None else float(min(size, 2.0 * longer)) for size in (min_px, max_px))
     smallest = min(shorter / 10, max_px or math.inf) if min_px is None else min_px
     largest = max(shorter, smallest) if max_px is None else max_px
     smallest = max(smallest, SMALLEST_OBJECT_PX)

@@ -5,8 +5,6 @@ Plane coordinates are millimetres from the board's marked corner: x and y along 
 
 import math
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import cv2
@@ -14,6 +12,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from acquisition.files import check_output, write_atomically
+from acquisition.folders import PathName, as_path
 from acquisition.versioned import read_versioned
 from engine.errors import InputError
 
@@ -86,7 +85,8 @@ class Calibration(BaseModel, frozen=True, extra="forbid"):
         angle_deg = math.degrees(math.atan2(right[1] - up[0], right[0] + up[1]))
         return Place(float(center[0]), float(center[1]), angle_deg) if math.isfinite(angle_deg) else None
 
-    def save(self, path: Path, force: bool = False) -> None:
+    def save(self, path: PathName, force: bool = False) -> None:
+        path = as_path(path, "calibration file")
         check_output(path, force)
         write_atomically(path, self.model_dump_json(indent=2).encode() + b"\n")
 
@@ -112,9 +112,11 @@ def _undistort(distorted: np.ndarray, distortion: tuple[float, ...]) -> np.ndarr
     return np.where(settled[:, None], np.column_stack([point.real, point.imag]), np.nan)
 
 
-def load_calibration(path: str | PathLike[str]) -> Calibration:
+def load_calibration(path: PathName) -> Calibration:
     """Read a file that `bananarig calibrate` wrote."""
-    path = Path(path)
+    path = as_path(path, "calibration file")
+    if not path.is_file():
+        raise InputError(f"There is no calibration file {path}. `bananarig calibrate` makes one.")
     calibration = read_versioned(path, Calibration, FORMAT_VERSION, "`bananarig calibrate` makes a new one.")
     if calibration.camera_position_mm[2] <= 0:
         raise InputError(f"{path} puts the camera below the work plane. Calibrate again.")

@@ -13,9 +13,11 @@ from bananarig.calibration.geometry import Calibration, Place
 from bananarig.model import Model
 from engine.detection import Detection
 from engine.detector import Detector
+from engine.errors import InputError
 from engine.graphs.graph import MEMBERS
 from engine.pixels import Atlas
 from engine.refining.fit import edge_offsets
+from engine.search import checked_image
 
 _FITTED_FROM_SCORE = 0.2
 _MOST_EDGES = 240
@@ -30,8 +32,14 @@ def place_part(
     calibration: Calibration, model: Model, image: np.ndarray, found: Detection, height_mm: float
 ) -> Place | None:
     """Where a detection in `image` lies, for a part whose visible face is `height_mm` above the plane."""
-    rough = calibration.locate(found.center, found.roll_deg, height_mm)
+    image = checked_image(image)
+    if image.shape[1::-1] != calibration.image_size:
+        sizes = (*image.shape[1::-1], *calibration.image_size)
+        raise InputError("The image is {} × {} pixels, but the calibration is for {} × {}.".format(*sizes))
+    if not (isinstance(height_mm, int | float | np.number) and abs(height_mm) < 1e7):
+        raise InputError(f"The height must be a number of millimetres, not {height_mm!r}.")
     edges, side_px = _taught_edges(model, found)
+    rough = calibration.locate(found.center, found.roll_deg, height_mm)
     if rough is None or not len(edges) or found.score < _FITTED_FROM_SCORE:
         return rough
     return fit_edges(calibration, image, edges, side_px, rough, height_mm) or rough
@@ -74,7 +82,7 @@ def fit_edges(
 
 def _taught_edges(model: Model, found: Detection) -> tuple[np.ndarray, float]:
     """The matched view's edge points, and the length of its box as now seen."""
-    detector = model.detectors[found.name]
+    detector = model.detector_of(found)
     if not isinstance(detector, Detector):
         return np.empty((0, 7)), 0.0
     graphs, shapes = detector.graphs, detector.shapes

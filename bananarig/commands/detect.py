@@ -37,7 +37,7 @@ def command(
     from bananarig.model import load
 
     model = load(model_path)
-    batch = Batch(inputs, results, draw, force)
+    batch = Batch(model_path, inputs, results, draw, force)
     for label, detections in batch.run(
         model, partial(model.detect, min_size=min_size, max_size=max_size, threshold=threshold)
     ):

@@ -36,18 +36,21 @@ def command(
     LABELS is a label file, a folder of them, or a recording. Objects are matched by name.
     """
     import bananarig
-    from acquisition.files import check_output
+    from acquisition.files import check_not_replaced, check_output_file
     from acquisition.images import check_picture_name, write_image
     from acquisition.sources import read_source
     from bananarig.evaluation import pictures, report
 
-    for picture in filter(None, (curve, mistakes)):
+    outputs = [path for path in (curve, mistakes) if path]
+    for picture in outputs:
         check_picture_name(picture)
-        check_output(picture, force)
+        check_output_file(picture, force)
     if curve and mistakes and curve.resolve() == mistakes.resolve():
         raise click.UsageError("--curve and --mistakes need two different files.")
-    model = bananarig.load(model_path)
-    scores = report.evaluate(model, read_source(labels, read_options), min_size, max_size, threshold)
+    model, dataset = bananarig.load(model_path), read_source(labels, read_options)
+    for picture in outputs:
+        check_not_replaced([model_path, *(image.path for image in dataset.images)], picture)
+    scores = report.evaluate(model, dataset, min_size, max_size, threshold)
     click.echo(report.as_json(scores, threshold) if as_json else report.as_table(scores, threshold))
     if curve:
         write_image(curve, pictures.curve_picture(scores, threshold))

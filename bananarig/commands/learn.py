@@ -21,4 +21,7 @@ def command(sources: tuple[Path, ...], out: Path, add: bool, force: bool, **opti
 
     A SOURCE is a recording, a label file or a folder of them, or a folder of cut-outs named after its object.
     """
+    from acquisition.files import check_not_replaced
+
+    check_not_replaced(sources, out)
     learn_and_save(sources, out, model_to_extend(out, add, force), force, **options)

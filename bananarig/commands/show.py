@@ -15,11 +15,12 @@ from bananarig.options import EXISTING, PATH, force_option
 @force_option
 def command(subject: Path, out: Path, force: bool) -> None:
     """Draw a model's graphs as line drawings, or a recording's frames with mask, box and grid."""
-    from acquisition.files import check_output_file
+    from acquisition.files import check_not_replaced, check_output_file
     from acquisition.images import check_picture_name, write_image
 
     check_picture_name(out)
     check_output_file(out, force)
+    check_not_replaced([subject, *subject.glob("*/*.png")], out)
     if subject.is_dir():
         from acquisition.labelling.sheet import recording_sheet
 

@@ -42,12 +42,12 @@ def command(
     """
     import tomlkit
 
-    from acquisition.files import check_output, write_atomically
+    from acquisition.files import check_output_file, write_atomically
     from firmware_sim.faults import Faults
     from firmware_sim.scene import SceneSettings, load_subject
     from firmware_sim.simulator import Hardware, Simulator
 
-    check_output(out, force)
+    check_output_file(out, force)
     hardware = Hardware(
         turntable, lights, backdrop, camera, scene=SceneSettings(top_down=setup == "top-down")
     )

@@ -40,7 +40,7 @@ def command(
 
     RIG is a rig file, `sim` for a simulated can, or `sim:OBJECT` with a mesh or a folder of cut-outs.
     """
-    from acquisition.folders import file_name_for
+    from acquisition.folders import file_name_for, real_path
     from acquisition.labelling.recordings import label_recording
     from bananarig.capturing import capture
     from bananarig.learning import check_new, negative_paths
@@ -51,6 +51,8 @@ def command(
     if learning["negatives"] is not None:
         negative_paths(learning["negatives"])
     folder = recording or out.with_name(f"{out.name}.recordings") / file_name_for(name)
+    if real_path(folder).is_relative_to(real_path(out)):
+        raise click.UsageError(f"{out} cannot be both the model file and a folder for the recording.")
     labelled = label_recording(capture(rig, name, folder, options, force and not options.resume))
     click.echo(labelled.summary())
     learn_and_save([folder], out, existing, force, **learning)

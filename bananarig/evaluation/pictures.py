@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 
 from bananarig.evaluation.scoring import Case, ObjectScore
+from bananarig.pictures.sheets import INK, blank, captioned, sheet
 
-_INK, _FAINT, _PAPER = (40, 40, 40), (228, 228, 228), 255
+_FAINT = (228, 228, 228)
 _MISS, _FALSE, _LABEL = (0, 160, 255), (50, 50, 230), (80, 190, 60)
 _CURVES = (
     (178, 114, 0),
@@ -19,17 +20,17 @@ _CURVES = (
     (0, 0, 0),
 )
 _PLOT_PX, _MARGIN_PX, _LINE_PX = 480, 64, 24
-_TILE_PX, _GAP_PX, _CAPTION_PX, _COLUMNS, _ROWS = 192, 8, 40, 6, 3
+_TILE_PX, _COLUMNS, _ROWS = 192, 6, 3
 
 
 def _text(canvas: np.ndarray, text: str, x: int, y: int, scale: float = 0.5) -> None:
-    cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, scale, _INK, 1, cv2.LINE_AA)
+    cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, scale, INK, 1, cv2.LINE_AA)
 
 
 def curve_picture(scores: Sequence[ObjectScore], threshold: float) -> np.ndarray:
     """Precision over recall for each object, with a dot where the threshold lies."""
     height = 2 * _MARGIN_PX + max(_PLOT_PX, _LINE_PX * (len(scores) + 2))
-    canvas = np.full((height, _PLOT_PX + _MARGIN_PX + 340, 3), _PAPER, np.uint8)
+    canvas = blank(_PLOT_PX + _MARGIN_PX + 340, height)
 
     def at(recall: float, precision: float) -> tuple[int, int]:
         return round(_MARGIN_PX + recall * _PLOT_PX), round(_MARGIN_PX + (1 - precision) * _PLOT_PX)
@@ -71,23 +72,14 @@ def _tile(name: str, case: Case, colour: tuple[int, int, int]) -> np.ndarray:
         near = (np.array(box[:2]) - (left, top)) * zoom
         corners = np.clip([near, near + np.array(box[2:]) * zoom], -9, _TILE_PX + 9).astype(int).tolist()
         cv2.rectangle(picture, *corners, ink, 2)
-    caption = np.full((_CAPTION_PX, _TILE_PX, 3), _PAPER, np.uint8)
-    _text(caption, f"{case.score:.2f}  {name}", 0, 16)
-    _text(caption, case.image.path.name[-26:], 0, 33, 0.42)
-    return np.pad(np.vstack([picture, caption]), ((0, _GAP_PX), (0, _GAP_PX), (0, 0)), constant_values=_PAPER)
+    return captioned(captioned(picture, case.image.path.name[-24:]), f"{case.score:.2f}  {name}")
 
 
 def _section(title: str, cases: list[tuple[str, Case]], colour: tuple[int, int, int]) -> np.ndarray:
-    shown = cases[: _COLUMNS * _ROWS]
-    heading = np.full((44, _COLUMNS * (_TILE_PX + _GAP_PX), 3), _PAPER, np.uint8)
-    _text(
-        heading, f"{title}: " + (f"the worst {len(shown)} of {len(cases)}" if cases else "none"), 0, 30, 0.7
-    )
-    tiles = [_tile(name, case, colour) for name, case in shown]
-    tiles += [np.full_like(tiles[0], _PAPER) for _ in range(-len(tiles) % _COLUMNS)]
-    return np.vstack(
-        [heading, *(np.hstack(tiles[at : at + _COLUMNS]) for at in range(0, len(tiles), _COLUMNS))]
-    )
+    tiles = [_tile(name, case, colour) for name, case in cases[: _COLUMNS * _ROWS]]
+    title += f": the worst {len(tiles)} of {len(cases)}" if cases else ": none"
+    tiles += [blank(_TILE_PX, 1)] * (_COLUMNS - len(tiles))  # room for the title
+    return captioned(sheet(tiles, _COLUMNS), title, 0.7)
 
 
 def mistakes_picture(scores: Sequence[ObjectScore]) -> np.ndarray:
@@ -96,7 +88,6 @@ def mistakes_picture(scores: Sequence[ObjectScore]) -> np.ndarray:
     false = sorted(
         ((s.name, case) for s in scores for case in s.false_matches), key=lambda pair: -pair[1].score
     )
-    sheet = np.vstack(
-        [_section("Misses", misses, _MISS), _section("False matches (labels in green)", false, _FALSE)]
+    return sheet(
+        [_section("Misses", misses, _MISS), _section("False matches (labels in green)", false, _FALSE)], 1
     )
-    return np.pad(sheet, ((0, 0), (_GAP_PX, 0), (0, 0)), constant_values=_PAPER)

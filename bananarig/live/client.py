@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from os import PathLike
-from pathlib import Path
 
 import numpy as np
 import zmq
 
+from acquisition.folders import PathName, as_path
 from bananarig.live.messages import TOPIC, VERSION, Json
 from engine.errors import InputError
 from rigs.errors import DeviceTimeout, RigError
@@ -18,8 +17,8 @@ from rigs.zeromq.keys import Security
 from rigs.zeromq.sender import Requester
 
 
-def _security(keys: str | PathLike[str] | None) -> Security:
-    return Security(None if keys is None else Path(keys))
+def _security(keys: PathName | None) -> Security:
+    return Security(None if keys is None else as_path(keys, "keys folder"))
 
 
 def _decode(text: bytes, address: str) -> Json:
@@ -41,7 +40,7 @@ class Subscriber(Closable):
     `keys` is this machine's folder from `bananarig keys`.
     """
 
-    def __init__(self, address: str, keys: str | PathLike[str] | None = None) -> None:
+    def __init__(self, address: str, keys: PathName | None = None) -> None:
         self._endpoint = Endpoint(zmq.SUB, address, bind=False, security=_security(keys), queue_length=1000)
 
     def receive(self, timeout_s: float = 5.0, *, fresh: bool = False) -> Json | None:
@@ -69,7 +68,7 @@ class Subscriber(Closable):
 class DetectionClient(Closable):
     """Asks `bananarig live --serve ADDRESS` for the detections in an image."""
 
-    def __init__(self, address: str, keys: str | PathLike[str] | None = None) -> None:
+    def __init__(self, address: str, keys: PathName | None = None) -> None:
         self._requester = Requester(address, _security(keys))
 
     def detect(self, image: np.ndarray, camera: str = "request", timeout_s: float = 10.0) -> Json:
