@@ -1,15 +1,20 @@
 """Asking the person at the rig to do what no motor does."""
 
+import select
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from rigs.errors import RigError
+from rigs.errors import DeviceTimeout, RigError
 from rigs.pages import PageServer, is_loopback
 from rigs.simulator_link import SimulatorLink
+
+PATIENCE_S = 3600.0
+"""A rig that is left alone for this long switches off; its capture can be resumed."""
 
 
 class Chore(NamedTuple):
@@ -55,8 +60,22 @@ class Person:
         raise NotImplementedError
 
 
+def _wait_for_typing() -> None:
+    deadline = time.monotonic() + PATIENCE_S
+    while time.monotonic() < deadline:
+        if sys.platform == "win32":  # where select knows only sockets
+            import msvcrt
+
+            if msvcrt.kbhit():
+                return
+            time.sleep(0.05)
+        elif select.select([sys.stdin], [], [], 0.2)[0]:
+            return
+    raise DeviceTimeout(f"Nobody answered for {PATIENCE_S / 60:.0f} minutes, so the rig is switched off.")
+
+
 class PersonAtTerminal(Person):
-    """Reads prompts on standard error. They may take their time: Ctrl-C ends the wait."""
+    """Reads prompts on standard error."""
 
     def confirm(self, text: str, topic: str) -> bool:
         while True:
@@ -74,6 +93,8 @@ class PersonAtTerminal(Person):
     def _prompt(self, text: str) -> str:
         with tqdm.external_write_mode(file=sys.stderr):
             print(text, end="", file=sys.stderr, flush=True)
+            if sys.stdin.isatty():
+                _wait_for_typing()
             answer = sys.stdin.readline()
             if not (answer and sys.stdin.isatty()):
                 print(file=sys.stderr)

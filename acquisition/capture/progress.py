@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +14,9 @@ from tqdm import tqdm
 
 from acquisition.images import shrink
 from acquisition.plan import Pose
+from rigs.errors import DeviceTimeout
 from rigs.pages import PageServer
+from rigs.person import PATIENCE_S
 
 
 class Progress:
@@ -52,8 +55,10 @@ class Progress:
             self._bar.update()
 
     def wait_while_paused(self) -> None:
-        while not self._running.wait(0.2):  # on Windows, Ctrl-C does not end an endless wait
-            pass
+        deadline = time.monotonic() + PATIENCE_S
+        while not self._running.wait(0.2):  # on Windows, Ctrl-C does not end a long wait
+            if time.monotonic() > deadline:
+                raise DeviceTimeout(f"Paused for {PATIENCE_S / 60:.0f} minutes, so the rig is switched off.")
 
     def __enter__(self) -> Self:
         return self
