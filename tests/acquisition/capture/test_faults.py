@@ -67,3 +67,10 @@ def test_an_exposure_that_cannot_be_locked_is_a_warning(tmp_path, caplog):
     with watched_rig(tmp_path, "camera-ignores-settings", turntable="none", lights="none") as rig:
         assert rig.capture(poses=1).details["camera"] == {}
     assert "exposure cannot be locked" in caplog.text
+
+
+def test_an_unplugged_lamp_controller_is_named(tmp_path):
+    with watched_rig(tmp_path, "lights-unplug@2") as rig:
+        with pytest.raises(RigError, match=r"dmx.*lost"):
+            rig.capture(step_deg=90)
+        assert not rig.check_frames().complete

@@ -5,6 +5,7 @@ import pytest
 import trimesh
 
 from acquisition.capture.planning import count_prompts
+from acquisition.images import write_image
 from firmware_sim.scene.subjects import MeshSubject
 from rigs.errors import RigError
 from rigs.rig_file import read_rig_file
@@ -66,3 +67,14 @@ def test_the_same_capture_gives_the_same_bytes(tmp_path):
             rig.capture(step_deg=180)
         frames.append([path.read_bytes() for path in sorted((rig.out / "frames").iterdir())])
     assert frames[0] == frames[1]
+
+
+def test_the_backdrop_shows_the_users_photos(tmp_path):
+    stripes = np.uint8(np.indices((90, 160, 3))[1] // 20 % 2 * 200 + 20)
+    write_image(tmp_path / "photos" / "stripes.png", stripes)
+    with watched_rig(tmp_path, turntable="none", lights="none") as rig:
+        rig.content["backdrop"]["photos"] = "photos"
+        rig.save()
+        recording = rig.capture(poses=1)
+    rows = [frame.read()[45, 40:200].mean(axis=1) for frame in recording.empty_frames(0)]
+    assert max(np.count_nonzero(np.abs(row[3:] - row[:-3]) > 40) for row in rows) >= 10
