@@ -114,8 +114,8 @@ def learn(
     The same sources and `seed` give the same model.
     """
     given = [sources] if isinstance(sources, str | PathLike) else sources
-    paths = [as_path(path, "source") for path in given] if isinstance(given, Iterable) else []
-    if not paths:
+    paths = list(given) if isinstance(given, Iterable) else []
+    if not paths or not all(isinstance(path, str | PathLike) for path in paths):
         raise InputError(
             "The sources must be one or more paths of recordings, label files or cut-out folders."
         )
@@ -127,7 +127,7 @@ def learn(
         raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     photos = [] if negatives is None else read_negatives(as_path(negatives, "negatives"))
     earlier = None if corrections is None else as_path(corrections, "corrections")
-    subjects = [_without_flawed(subject) for subject in load_objects(paths, read_options)]
+    subjects = [_without_flawed(subject) for subject in load_objects(map(Path, paths), read_options)]
     for subject in subjects:
         check_new(subject.name, spared)
         folder = None if earlier is None else negatives_folder(earlier, subject.name)

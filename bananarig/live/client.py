@@ -21,6 +21,12 @@ def _security(keys: PathName | None) -> Security:
     return Security(None if keys is None else as_path(keys, "keys folder"))
 
 
+def _seconds(timeout_s: float) -> float:
+    if not isinstance(timeout_s, int | float | np.number):
+        raise InputError(f"The timeout must be a number of seconds, not {timeout_s!r}.")
+    return float(timeout_s)
+
+
 def _decode(text: bytes, address: str) -> Json:
     try:
         message = json.loads(text)
@@ -50,7 +56,7 @@ class Subscriber(Closable):
         """
         if fresh:
             self._endpoint.reconnect()  # draining would not do: a full queue keeps the oldest messages
-        parts = self._endpoint.receive(timeout_s)
+        parts = self._endpoint.receive(_seconds(timeout_s))
         if parts is None:
             return None
         return _decode(bytes(parts[-1]) if parts[0] == TOPIC else b"", self._endpoint.address)
@@ -75,8 +81,14 @@ class DetectionClient(Closable):
         """The message for a grey or BGR uint8 image. `camera` chooses among several calibrations."""
         if not isinstance(image, np.ndarray):
             raise InputError(f"The image must be a numpy array, not {type(image).__name__}.")
+        # The server would cut the link for a huge message, and leave us waiting without a cause.
+        if image.dtype != np.uint8 or image.nbytes > wire.MAX_IMAGE_BYTES:
+            raise InputError(
+                f"The image must be uint8 and at most {wire.MAX_IMAGE_BYTES >> 20} MiB, "
+                f"not {image.dtype} of shape {image.shape}."
+            )
         address = self._requester.address
-        reply = self._requester.request(wire.encode(camera, image), timeout_s)
+        reply = self._requester.request(wire.encode(camera, image), _seconds(timeout_s))
         if reply is None:
             raise DeviceTimeout(f"{address}: no reply in {timeout_s:g} s. Is it served, and with these keys?")
         message = _decode(reply, address)

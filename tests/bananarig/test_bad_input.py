@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import socket
 import struct
 import subprocess
 import sys
@@ -205,7 +206,7 @@ def test_the_api_refuses_wrong_arguments_by_name(model, sighting):
         ("model file must be a path", lambda: bananarig.load(None)),
         ("model file must be a path", lambda: model.save("a\0")),
         ("image file must be a path", lambda: bananarig.read_image(3)),
-        ("source must be a path", lambda: bananarig.learn([image])),
+        ("one or more paths", lambda: bananarig.learn([image])),
         ("negatives must be a path", lambda: bananarig.learn("labels.csv", negatives=3)),
         ("no calibration file", lambda: bananarig.load_calibration("missing.json")),
         ("from 1 to 500 objects", lambda: bananarig.Model([]).save("none.model")),
@@ -217,3 +218,17 @@ def test_the_api_refuses_wrong_arguments_by_name(model, sighting):
     ]:
         with pytest.raises(bananarig.InputError, match=cause):
             call()
+
+
+def test_the_robots_side_refuses_at_once_what_no_server_would_answer(sighting):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        with bananarig.DetectionClient(address) as client, bananarig.Subscriber(address) as subscriber:
+            for cause, call in [
+                ("not float64", lambda: client.detect(sighting.image / 255)),
+                ("at most 128 MiB", lambda: client.detect(np.broadcast_to(np.uint8(0), (30_000, 30_000)))),
+                ("timeout must be a number", lambda: client.detect(sighting.image, timeout_s=None)),
+                ("timeout must be a number", lambda: subscriber.receive("1")),
+            ]:
+                with pytest.raises(bananarig.InputError, match=cause):
+                    call()
