@@ -64,6 +64,26 @@ def _without_flawed(subject: ObjectExamples) -> ObjectExamples:
     return replace(subject, examples=kept)
 
 
+def read_subjects(
+    sources: PathName | Iterable[PathName], read_options: ReadOptions | None = None
+) -> list[ObjectExamples]:
+    """The objects in the sources, with the examples that can be learned from."""
+    given = [sources] if isinstance(sources, str | PathLike) else sources
+    paths = list(given) if isinstance(given, Iterable) else []
+    if not paths or not all(isinstance(path, str | PathLike) for path in paths):
+        raise InputError(
+            "The sources must be one or more paths of recordings, label files or cut-out folders."
+        )
+    return [_without_flawed(subject) for subject in load_objects(map(Path, paths), read_options)]
+
+
+def check_options(roll: float | None, seed: int) -> None:
+    if roll is not None and not (isinstance(roll, int | float | np.number) and 0 <= roll <= 180):
+        raise InputError(f"The roll must be from 0 to 180 degrees, not {roll!r}.")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+
+
 def learn_objects(
     subjects: Sequence[ObjectExamples],
     negatives: Sequence[np.ndarray] = (),
@@ -113,21 +133,12 @@ def learn(
     `corrections` is an earlier model's path: the false matches marked on its live page are learned too.
     The same sources and `seed` give the same model.
     """
-    given = [sources] if isinstance(sources, str | PathLike) else sources
-    paths = list(given) if isinstance(given, Iterable) else []
-    if not paths or not all(isinstance(path, str | PathLike) for path in paths):
-        raise InputError(
-            "The sources must be one or more paths of recordings, label files or cut-out folders."
-        )
     if method not in METHODS:
         raise InputError(f"The method must be one of {', '.join(METHODS)}, not {method!r}.")
-    if roll is not None and not (isinstance(roll, int | float | np.number) and 0 <= roll <= 180):
-        raise InputError(f"The roll must be from 0 to 180 degrees, not {roll!r}.")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    check_options(roll, seed)
     photos = [] if negatives is None else read_negatives(as_path(negatives, "negatives"))
     earlier = None if corrections is None else as_path(corrections, "corrections")
-    subjects = [_without_flawed(subject) for subject in load_objects(map(Path, paths), read_options)]
+    subjects = read_subjects(sources, read_options)
     for subject in subjects:
         check_new(subject.name, spared)
         folder = None if earlier is None else negatives_folder(earlier, subject.name)

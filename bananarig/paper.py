@@ -6,14 +6,13 @@ A feature is a row of x, y, frequency, angle, curvature and size.
 """
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from acquisition.sources import load_objects
-from bananarig.learning import DEFAULT_ROLL_DEG
-from bananarig.model import Model, PathName
+from acquisition.folders import PathName
+from bananarig.learning import DEFAULT_ROLL_DEG, check_options, read_subjects
+from bananarig.model import Model
 from bananarig.pictures import wavelets as _pictures
 from bananarig.pictures.graphs import match_picture, model_picture
 from engine.errors import InputError
@@ -94,7 +93,7 @@ def normalised_responses(image: np.ndarray, settings: GraphSettings = PLAIN) -> 
 
 
 def learn(
-    sources: Iterable[PathName],
+    sources: PathName | Iterable[PathName],
     sizes: Sequence[GraphSettings] = (PLAIN,),
     *,
     roll: float = DEFAULT_ROLL_DEG,
@@ -102,7 +101,8 @@ def learn(
     seed: int = 0,
 ) -> Model:
     """As `bananarig.learn` with graphs alone, but with your own settings: one for each size (§7.1.2)."""
-    objects = load_objects(map(Path, [sources] if isinstance(sources, str | Path) else sources))
+    check_options(roll, seed)
+    objects = read_subjects(sources)
     return Model(learn_detector(thing, sizes, roll, mirror, seed=seed) for thing in objects)
 
 

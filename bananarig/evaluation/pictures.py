@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from bananarig.evaluation.scoring import Case, ObjectScore
-from bananarig.pictures.sheets import INK, blank, captioned, sheet
+from bananarig.pictures.sheets import INK, blank, captioned, close_up, sheet
 
 _FAINT = (228, 228, 228)
 _MISS, _FALSE, _LABEL = (0, 160, 255), (50, 50, 230), (80, 190, 60)
@@ -62,11 +62,7 @@ def _tile(name: str, case: Case, colour: tuple[int, int, int]) -> np.ndarray:
     x, y, width, height = case.box
     side = min(max(1.8 * max(width, height), 16), 2 * max(case.image.size))
     left, top, zoom = x + (width - side) / 2, y + (height - side) / 2, _TILE_PX / side
-    pixels = case.image.read()
-    if zoom < 1:  # warping alone would alias
-        pixels = cv2.blur(pixels, (int(1 / zoom) | 1,) * 2)
-    matrix = np.array([[zoom, 0, (0.5 - left) * zoom - 0.5], [0, zoom, (0.5 - top) * zoom - 0.5]])
-    picture = cv2.warpAffine(pixels, matrix, (_TILE_PX, _TILE_PX), borderValue=_FAINT)
+    picture = close_up(case.image.read(), zoom, -zoom * np.array([left, top]), _TILE_PX, _FAINT)
     labelled = [(label.box, _LABEL) for label in case.image.labels if label.name == name]
     for box, ink in [*labelled, (case.box, colour)]:
         near = (np.array(box[:2]) - (left, top)) * zoom

@@ -39,8 +39,9 @@ def draw_detections(image: np.ndarray, detections: Iterable[Detection], model: M
     picture = as_colour(checked_image(image))
     zoom = max(1.0, max(picture.shape[:2]) / 900)
     for found in reversed(list(detections)):
+        strokes = np.array(model.line_drawing(found))
         colour, line = _COLOURS[model.names.index(found.name) % len(_COLOURS)], round(zoom)
-        draw_lines(picture, np.array(model.line_drawing(found)), (255, 255, 255), line)
+        draw_lines(picture, strokes, (255, 255, 255), line)
         draw_dots(picture, found.landmarks, colour, 4 * line)
         x, y, width, height = map(round, found.box)
         cv2.rectangle(picture, (x, y), (x + width, y + height), colour, 2 * line)

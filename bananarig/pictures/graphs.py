@@ -1,6 +1,5 @@
 """The paper's pictures of a learned representation (its figure 8c) and of a matched graph (23)."""
 
-import cv2
 import numpy as np
 
 from bananarig.model import Model
@@ -8,15 +7,16 @@ from bananarig.pictures.sheets import (
     ACCENT,
     INK,
     PAPER,
-    as_colour,
     blank,
     captioned,
+    close_up,
     draw_dots,
     draw_lines,
     sheet,
 )
 from engine.detection import Detection
 from engine.graphs.graph import MEMBERS, STROKES, ObjectGraphs
+from engine.search import checked_image
 
 _VIEW_PX = 200
 _MATCH_PX = 480
@@ -72,11 +72,10 @@ def model_picture(model: Model, most_views: int = 72) -> np.ndarray:
 
 def match_picture(image: np.ndarray, found: Detection, model: Model) -> np.ndarray:
     """A close-up of a detection with its graph: nodes, edges, and the bananas that they carry."""
-    graphs = model.detectors[found.name].graphs
+    graphs = model.detector_of(found).graphs
     zoom = _MATCH_PX / (1.7 * max(found.box[2:]))
     shift = _MATCH_PX / 2 - zoom * np.array(found.center)
-    matrix = np.column_stack([zoom * np.eye(2), shift + (zoom - 1) / 2])
-    picture = as_colour(cv2.warpAffine(image, matrix, (_MATCH_PX, _MATCH_PX), flags=cv2.INTER_CUBIC))
+    picture = close_up(checked_image(image), zoom, shift, _MATCH_PX, (0, 0, 0))
     landmarks, strokes = found.landmarks * zoom + shift, np.array(model.line_drawing(found)) * zoom + shift
     draw_lines(picture, landmarks[_edges(graphs.nodes(found.graph_index))], ACCENT, 1)
     draw_lines(picture, strokes, INK, 4)

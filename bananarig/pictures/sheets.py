@@ -33,6 +33,18 @@ def draw_dots(picture: np.ndarray, points: np.ndarray, colour: Colour, width: fl
     draw_lines(picture, np.stack([points, points], axis=1), colour, width)
 
 
+def close_up(
+    image: np.ndarray, zoom: float, shift_px: np.ndarray, side_px: int, beyond: Colour
+) -> np.ndarray:
+    """A square picture in which the image's point p lies at `zoom * p + shift_px`."""
+    if zoom < 1:  # warping alone would alias
+        image = cv2.blur(image, (int(1 / zoom) | 1,) * 2)
+    matrix = np.column_stack([zoom * np.eye(2), shift_px + (zoom - 1) / 2])
+    return as_colour(
+        cv2.warpAffine(image, matrix, (side_px, side_px), flags=cv2.INTER_CUBIC, borderValue=beyond)
+    )
+
+
 def captioned(tile: np.ndarray, text: str, scale: float = 0.45) -> np.ndarray:
     """The tile under a line of text."""
     strip = blank(tile.shape[1], round(_CAPTION_PX * scale / 0.45))

@@ -213,6 +213,9 @@ def test_the_api_refuses_wrong_arguments_by_name(model, sighting):
         ("no object 3", lambda: model.detect(image, names=3)),
         ("Expected one Detection", lambda: model.line_drawing([found])),
         ("another model", lambda: model.line_drawing(replace(found, graph_index=999))),
+        ("no object 'cup'", lambda: bananarig.draw_detections(image, [replace(found, name="cup")], model)),
+        ("roll must be", lambda: bananarig.paper.learn("labels.csv", roll=np.nan)),
+        ("is blank", lambda: bananarig.paper.learn("blank.csv")),
         ("calibration is for 640 × 480", lambda: bananarig.place_part(calibration, model, half, found, 0)),
         ("height must be a number", lambda: bananarig.place_part(calibration, model, image, found, np.nan)),
     ]:
