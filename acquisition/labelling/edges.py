@@ -46,7 +46,9 @@ def find_edges(seen: Comparison) -> Edges:
             for side in (here, there):
                 np.maximum(clearest[side], lasting, out=clearest[side])
         contrast = lasting + _SHADOW_EDGE_SHARE * (in_any / floor[here] - lasting)
-        off_crest = 1 - contrast / (cv2.dilate(contrast, None) + 1e-6)
+        # Blur mixes light, not its logarithm, whose steepest step lies on the darker side of an edge.
+        in_light = contrast * level[here] * level[there]
+        off_crest = 1 - in_light / (cv2.dilate(in_light, None) + 1e-12)
         share = np.maximum(1 / ((1 + contrast) * np.sqrt(1 + contrast)), _TIE_OFF_CREST * off_crest)
         ties.append(_TIE / float(np.hypot(*step)) * (_TIE_AT_EDGE + share))
     return Edges(ties, ramp(clearest, 0.6, 3))

@@ -26,6 +26,8 @@ _TINT_TOLERANCE = 0.02
 _TINT_PER_SHADE = 0.15
 """Shadows take the colour of the room's light."""
 _MOST_BOUNCE = 0.2
+_OWN_TINT_SHARE = 0.3, 0.5
+_CONTACT_DISCOUNT = 0.5
 _LAMP_TOLERANCE = 0.1
 _CLIPPED = 0.95
 _COLOUR_BINS = 24
@@ -39,12 +41,14 @@ def beside_screen(seen: Comparison, lasting_edges: np.ndarray) -> np.ndarray:
     lightest, darkest = shade.max(axis=0), shade.min(axis=0)
     tint = _without_bounce(seen.log_ratio.mean(axis=0) - shade.mean(axis=0))
     tint_tolerance = _TINT_TOLERANCE + _TINT_PER_SHADE * np.clip(-lightest, 0, 1) + 0.6 * noise + 0.3 * slack
-    tinted = np.sqrt(np.einsum("cyx,cyx->yx", tint, tint)) / tint_tolerance
+    tint_size = np.sqrt(np.einsum("cyx,cyx->yx", tint, tint))
+    tinted = tint_size / tint_tolerance
     tolerance = _SHADE_TOLERANCE + noise + slack
     unchanged = 1 - ramp(np.maximum(np.maximum(lightest, -darkest) / tolerance, 0.7 * tinted), 0.7, 1.8)
 
     now, empty = seen.now.mean(axis=1), seen.empty.mean(axis=1)
-    signs = [CERTAIN * ramp(tinted, 1.3, 4), CERTAIN * ramp(lightest / tolerance, 2, 6)]
+    by_colour = CERTAIN * ramp(tinted, 1.3, 4)
+    signs = [by_colour, CERTAIN * ramp(lightest / tolerance, 2, 6)]
     against = _UNCHANGED * unchanged
     if seen.groups.lamp_pairs:
         lit_otherwise, lit_as_before = _by_lamps(
@@ -67,6 +71,11 @@ def beside_screen(seen: Comparison, lasting_edges: np.ndarray) -> np.ndarray:
     changed = np.maximum.reduce(signs)
     # Colour bleeds across an outline, by bounced light and by compression, so there the edges decide.
     changed = np.minimum(changed, np.maximum(cv2.erode(changed, np.ones((5, 5), np.uint8)), _NEAR_OUTLINE))
+    # A contact shadow is deeper than any other, so right beside a coloured part brightness counts less.
+    strongest = cv2.dilate(tint_size, np.ones((5, 5), np.uint8))
+    beside = (1 - ramp(tint_size / (strongest + 1e-6), *_OWN_TINT_SHARE)) * ramp(strongest, 0.15, 0.3)
+    discount = _CONTACT_DISCOUNT * beside * (changed < CERTAIN)
+    changed = np.maximum(changed * (1 - discount), np.minimum(changed, by_colour))
     evidence = np.maximum(changed, _ON_LASTING_EDGE * lasting_edges) - against - _PRIOR
     evidence[changed >= CERTAIN] = CERTAIN
     evidence[(cv2.erode(unchanged, np.ones((7, 7), np.uint8)) > 0.9) & (noise < 0.04)] = -CERTAIN

@@ -71,6 +71,11 @@ def test_holes_and_thin_parts_are_kept_in_any_colour(tmp_path, bgr, gloss):
     assert label.mask.draw(label.size)[275, 320] == 0 == truth[275, 320]
 
 
+def test_a_grey_rim_under_a_coloured_body_is_kept(tmp_path):
+    ((label, truth),) = labelled(tmp_path, poses=[Pose(angle_deg=25, tilt_deg=15)], size=(640, 480))
+    assert box_error_px(label, truth) <= 2
+
+
 def test_large_frames_get_masks_of_their_own_size(tmp_path):
     ((label, truth),) = labelled(tmp_path, size=(1400, 900), has_screen=False, lamp_count=0)
     assert label.size == (1400, 900)
