@@ -17,6 +17,7 @@ _MIN_SIDE_PX = 16
 _MIN_AREA_SHARE = 0.0005
 _MIN_PLAIN_SHARE = 0.6
 _MIN_QUALITY = 0.65
+_MOST_CONFUSION = 0.1
 _BINS = 43
 _LEVELS_PER_BIN = 6
 _SHADES = np.geomspace(0.42, 1.1, 14)
@@ -158,6 +159,24 @@ def _opacity(image: np.ndarray, solid: np.ndarray) -> tuple[np.ndarray, float]:
     return opacity, float((power > 15**2).mean())
 
 
+def _confusion(image: np.ndarray, solid: np.ndarray, cloth: np.ndarray) -> float:
+    """How much of the object could be shaded cloth, times how much of the mask rests on colour alone.
+
+    That is so for what edges fence off with the object but is left out, and for outline that follows no edge.
+    """
+    like_cloth = (_shade_density(image[cloth])[_bins(image)] > 10)[_core(solid, 1)].mean()
+    fenced = cv2.morphologyEx((~cloth).view(np.uint8), cv2.MORPH_OPEN, _SQUARE, iterations=4)
+    parts = cv2.connectedComponents(fenced)[1]
+    left_out = _core(np.isin(parts, parts[solid]) & (parts > 0), 3) & _core(~solid, 1)
+    smooth = cv2.GaussianBlur(image, (0, 0), 0.7)
+    step, wide_step = (
+        cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, _SQUARE, iterations=reach_px).max(axis=2)
+        for reach_px in (1, 3)
+    )
+    off_edges = _core(step <= np.maximum(12, 0.55 * wide_step), 1)  # a shadow's edge is a long slope
+    return float(like_cloth * (left_out.sum() / solid.sum() + off_edges[solid & ~_core(solid, 1)].mean()))
+
+
 def _closer_look(
     photo: np.ndarray, cloth: np.ndarray, solid: np.ndarray
 ) -> tuple[tuple[slice, slice], np.ndarray, np.ndarray]:
@@ -195,6 +214,9 @@ def cut_from_cloth(photo: np.ndarray) -> tuple[np.ndarray, float, str | None]:
         doubt = "the background is not one plain cloth"
     elif solid[[0, -1]].any() or solid[:, [0, -1]].any():
         doubt = "the object touches the edge of the photo"
+    elif (confusion := _confusion(image, solid, cloth)) > _MOST_CONFUSION:
+        doubt = "parts of the object look like the cloth or its shadows; use a cloth of another colour"
+        decided *= max(0.0, 1 - confusion)
     region = np.s_[:, :]
     if image.shape != photo.shape:
         region, image, solid = _closer_look(photo, cloth, solid)

@@ -54,6 +54,25 @@ def test_a_photo_that_cannot_be_labelled_is_doubted(photo, doubt):
     assert doubt in cut_from_cloth(photo)[2]
 
 
+def grey_jar_photo(cloth):
+    """A jar lit from above, so that its top is as light as a white cloth."""
+    mask, light = np.zeros((200, 260), np.uint8), np.ones((200, 260), np.float32)
+    cv2.ellipse(mask, (130, 100), (40, 55), 0, 0, 360, 255, -1)
+    cv2.ellipse(light, (160, 150), (45, 9), 0, 0, 360, 0.55, -1)
+    jar = np.repeat(np.interp(np.arange(200), (70, 150), (226, 130))[:, None], 260, axis=1)
+    cv2.ellipse(jar, (130, 100), (40, 55), 0, 0, 360, 170, 1)
+    photo = np.where(mask[..., None], jar[..., None], cv2.GaussianBlur(light, (0, 0), 4)[..., None] * cloth)
+    noise = np.random.default_rng(0).normal(0, 2, photo.shape)
+    return np.uint8(np.clip(cv2.GaussianBlur(photo, (0, 0), 0.6) + noise, 0, 255)), mask > 0
+
+
+def test_a_grey_object_is_doubted_on_white_and_cut_out_on_blue():
+    assert "another colour" in cut_from_cloth(grey_jar_photo((226,) * 3)[0])[2]
+    photo, truth = grey_jar_photo(BLUE)
+    mask, _, doubt = cut_from_cloth(photo)
+    assert doubt is None and ((mask >= 128) != truth).sum() < 0.02 * truth.sum()
+
+
 def test_a_folder_becomes_a_recording_to_learn_from(run, tmp_path):
     for angle in (0, 90, 180):
         write_image(tmp_path / f"photos/{angle}.JPG", mug_photo(BLUE, shift=angle // 10)[0])
