@@ -6,6 +6,7 @@ python benchmarks/photos_and_video.py DATA
 import tempfile
 import time
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -17,6 +18,8 @@ from acquisition.labelling.photos import label_photos
 from acquisition.labelling.recordings import label_recording
 from acquisition.labelling.video import label_video
 from engine.boxes import overlap
+from firmware_sim.scene import load_subject
+from firmware_sim.scene.wandering import wandering_frames
 
 
 def mask_iou(ours: np.ndarray, true: np.ndarray) -> float:
@@ -68,16 +71,27 @@ def measure_video(title: str, video: Path, boxes: Sequence[np.ndarray], scratch:
     )
 
 
+def write_clip(path: Path, frames: Sequence[np.ndarray]) -> None:
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 30, frames[0].shape[1::-1])
+    for frame in frames:
+        writer.write(frame)
+    writer.release()
+
+
 def lemming_clip(data: Path, path: Path) -> list[np.ndarray]:
     """The suite's frames, about every tenth of their video, as one jerky clip. Returns its boxes."""
     images = [
         image for part in ("train", "test") for image in read_labels(data / f"lemming/{part}.json").images
     ]
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 3, images[0].size)
-    for image in images:
-        writer.write(image.read())
-    writer.release()
+    write_clip(path, [image.read() for image in images])
     return [np.array(image.labels[0].box) for image in images]
+
+
+def drill_clip(data: Path, path: Path) -> list[np.ndarray]:
+    """A simulated drill, whose box is mostly background, turns before changing shelves. Returns its boxes."""
+    sightings = list(islice(wandering_frames(load_subject(data / "objects/drill.ply"), seed=1), 150))
+    write_clip(path, [each.image for each in sightings])
+    return [np.array(each.box, float) for each in sightings]
 
 
 @click.command(help=__doc__)
@@ -91,8 +105,9 @@ def main(data: Path, only: str | None) -> None:
         if only != "photos":
             boxes = np.loadtxt(data / "coke/clip-boxes.csv", delimiter=",", skiprows=1)[:, 1:]
             measure_video("coke", data / "coke/clip.mp4", list(boxes), scratch)
-            clip = scratch / "lemming.avi"
-            measure_video("lemming", clip, lemming_clip(data, clip), scratch)
+            for title, make_clip in {"drill": drill_clip, "lemming": lemming_clip}.items():
+                clip = scratch / f"{title}.avi"
+                measure_video(title, clip, make_clip(data, clip), scratch)
 
 
 if __name__ == "__main__":

@@ -20,17 +20,21 @@ _REACH = 12
 _BINS = 20
 
 
-def _colour_bins(frame: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """Around the box, each pixel's bin of brightness and two colour ratios."""
+def _bins_around(frame: np.ndarray, box: np.ndarray) -> np.ndarray:
     step = box[2:] / _SIDE
     matrix = np.column_stack([np.diag(step), box[:2] - step * (_SIDE - 0.5) - 0.5])
     patch = cv2.warpAffine(frame, matrix, (3 * _SIDE,) * 2, flags=cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR)
+    return colour_bins(patch)
+
+
+def colour_bins(patch: np.ndarray) -> np.ndarray:
+    """Each pixel's bin of brightness and two colour ratios."""
     blue, green, red = np.log1p(patch.transpose(2, 0, 1) / np.float32(16))
     axes = np.array([green / 3, 0.5 + (red - green) / 1.4, 0.5 + (blue - green) / 1.4])
     return np.ravel_multi_index(tuple((axes * _BINS).astype(int)), (_BINS,) * 3, mode="clip")
 
 
-def _shares(bins: np.ndarray) -> np.ndarray:
+def colour_shares(bins: np.ndarray) -> np.ndarray:
     counts = np.bincount(bins.ravel(), minlength=_BINS**3).reshape((_BINS,) * 3) / bins.size
     return ndimage.gaussian_filter(counts, (1, 0.5, 0.5)).ravel()
 
@@ -53,16 +57,16 @@ class Extent:
 
     def __init__(self, first: Sequence[Example], later: Sequence[Example]) -> None:
         """Only the `first` give the object's colours: a later box that has slipped would teach wrong ones."""
-        bins = np.array([_colour_bins(example.image, np.array(example.box)) for example in [*first, *later]])
-        inside = sum(_shares(bins[: len(first), part, part]) for part in (_MIDDLE, _CORE)) / 2
-        self._around = _shares(np.array([_around(each, 0) for each in bins]))
+        bins = np.array([_bins_around(example.image, np.array(example.box)) for example in [*first, *later]])
+        inside = sum(colour_shares(bins[: len(first), part, part]) for part in (_MIDDLE, _CORE)) / 2
+        self._around = colour_shares(np.array([_around(each, 0) for each in bins]))
         self._object = inside * inside / (inside + self._around + 1e-9)  # a box holds some background too
         self._object /= np.sum(self._object)
 
     def fit(self, frame: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, float]:
         """The box nearby that the colours suggest, and how much better they fill it than its surroundings."""
-        bins = _colour_bins(frame, box)
-        around = self._around + _shares(_around(bins, _SIDE // 4))
+        bins = _bins_around(frame, box)
+        around = self._around + colour_shares(_around(bins, _SIDE // 4))
         objectness = (self._object / (self._object + around + 1e-5)).astype(np.float32)[bins]
         smooth = cv2.medianBlur(objectness, 5)
         left, top = _edge(smooth.T, _SIDE, 1), _edge(smooth, _SIDE, 1)

@@ -3,6 +3,8 @@
 A follower carries the box through the first frames, and a detector is learned from them. Its sure finds
 anchor the track, so that nothing drifts and a hidden object is found again. The follower bridges the gaps
 between anchors, which brings in new views; the detector is learned again with those, and looks again.
+
+Where the first box is mostly background, the object's outline takes the follower's place.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,6 +15,7 @@ import numpy as np
 
 from acquisition.labelling.extent import Extent
 from acquisition.labelling.follower import Follower
+from acquisition.labelling.silhouette import Silhouette
 from engine.backgrounds import evenly
 from engine.boxes import overlap
 from engine.examples import Example, ObjectExamples
@@ -36,6 +39,9 @@ _AGREEING_IOU = 0.7
 _EXAMPLE_COUNT = 48
 _ROLL_DEG = 20
 _SIZE_MARGIN = 2.2
+_STEADY_IOU = 0.6
+_MOST_UNPROVEN_GROWTH = 1.4
+"""An outline that grows or shrinks by more since its anchor may have joined something, or be half hidden."""
 
 
 class Sighting(NamedTuple):
@@ -149,8 +155,12 @@ def _bridge(
     return bridge
 
 
+def _sure(found: Track) -> Track:
+    return {index: one for index, one in found.items() if one.confidence >= _SURE_SCORE}
+
+
 def _bridged(frame: FrameReader, count: int, first_run: Track, found: Track) -> Track:
-    sure = {index: one for index, one in found.items() if one.confidence >= _SURE_SCORE}
+    sure = _sure(found)
     known = _examples(frame, sure | first_run, _EXAMPLE_COUNT // 2)
     colours = _Colours(Extent(_examples(frame, first_run, _FIRST_RUN_FRAMES), known), known)
     anchors = _anchors(frame, sure, colours) | first_run
@@ -161,6 +171,42 @@ def _bridged(frame: FrameReader, count: int, first_run: Track, found: Track) -> 
     return track
 
 
+def _traced(frame: FrameReader, count: int, silhouette: Silhouette, sure: Track, known: Track) -> Track:
+    """`known`, the sure finds that the outline bears out, and the frames that it leads to from those."""
+    track = dict(known)
+    for start in sorted(sure.keys() - known.keys()):
+        box = sure[start].box
+        for index in takewhile(lambda index: index not in track, range(start, count)):
+            outline = silhouette.find(frame(index), box)
+            if outline is None or overlap(outline.box, box) < _STEADY_IOU:
+                break
+            box = outline.box
+            if abs(np.log(max(box[2:]) / max(sure[start].box[2:]))) > np.log(_MOST_UNPROVEN_GROWTH):
+                break
+            track[index] = Sighting(box, _SURE_SCORE)
+    return track
+
+
+def _follow_outline(
+    frame: FrameReader, count: int, track: Track, silhouette: Silhouette, tick: Callable[[], object]
+) -> tuple[Track, Track]:
+    """The detector learns the object cut out, and no frame is kept on its word alone."""
+    found = Track()
+    for _ in range(ROUNDS):
+        if len(track) >= _ENOUGH_SHARE * count:
+            break
+        examples = [
+            Example(each.image, tuple(outline.box.tolist()), outline.mask)
+            for each in _examples(frame, track, _EXAMPLE_COUNT)
+            if (outline := silhouette.find(each.image, np.array(each.box)))
+        ]
+        if not examples:
+            break
+        found = _linked(_candidates(frame, count, examples, tick), track[0].box)
+        track = _traced(frame, count, silhouette, _sure(found), track)
+    return track, found
+
+
 def follow(
     frame: FrameReader, count: int, box: np.ndarray, tick: Callable[[], object]
 ) -> tuple[Track, Track]:
@@ -168,6 +214,12 @@ def follow(
 
     `tick` is called once for each frame in each of the `ROUNDS`.
     """
+    if (silhouette := Silhouette(frame(0), box)).needed:
+        first = {0: Sighting(box, 1.0)}
+        track = _traced(frame, count, silhouette, first, {}) | first
+        # An outline that is soon lost was of some colour on the object, not of the object.
+        if len(track) >= min(count, _FIRST_RUN_FRAMES):
+            return _follow_outline(frame, count, track, silhouette, tick)
     track = first_run = _first_run(frame, count, box)
     found = Track()
     for _ in range(ROUNDS):

@@ -43,6 +43,21 @@ def test_the_object_is_found_again_and_frames_without_it_are_left_out(run, tmp_p
     assert min(overlap(np.array(each.box), boxes[each.pose]) for each in kept) > 0.7
 
 
+def test_a_box_of_mostly_background_stays_with_the_object(run, tmp_path):
+    """A dark T narrows as it turns, and slides slowly over a busy wall."""
+    wall, boxes = cv2.add(clutter_image(np.random.default_rng(2), (320, 240)), (70, 70, 70, 0)), []
+    writer = cv2.VideoWriter(str(tmp_path / "clip.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 30, (320, 240))
+    for n in range(30):
+        frame, x, y, width = wall.copy(), 60 + 3 * n, 60 + n, 90 - 2 * n
+        frame[y : y + 18, x : x + width] = frame[y : y + 90, x + 6 : x + 22] = (35, 30, 30)
+        writer.write(frame)
+        boxes.append(np.array([x, y, width, 90], float))
+    writer.release()
+    label(run, tmp_path, "60,60,90,90")
+    kept = label_recording(Recording(tmp_path / "card")).kept
+    assert len(kept) >= 27 and min(overlap(np.array(each.box), boxes[each.pose]) for each in kept) > 0.8
+
+
 def test_a_long_video_is_thinned(run, tmp_path, monkeypatch):
     monkeypatch.setattr(video, "MAX_FRAMES", 5)
     boxes = write_clip(tmp_path / "clip.avi", 10)
