@@ -1,7 +1,7 @@
 """How inner loops are compiled, and how they are spread over cores."""
 
-import logging
 import os
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -35,9 +36,7 @@ class _FirstRunNotice(event.Listener):
     def on_start(self, started: event.Event) -> None:
         if not self.told and started.data["dispatcher"].py_func.__module__.startswith(_OUR_PACKAGES):
             self.told = True
-            logging.getLogger("bananarig").warning(
-                "Compiling for this computer. Only the first run waits for that."
-            )
+            tqdm.write("Compiling for this computer. Only the first run waits for that.", sys.stderr)
 
     def on_end(self, ended: event.Event) -> None:
         pass

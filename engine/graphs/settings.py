@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
+from engine.errors import InputError
 from engine.wavelets.plant import Frozen, Plant
 from engine.wavelets.responses import Transform
 from engine.wavelets.space import Metric
@@ -81,7 +82,11 @@ class GraphSettings(Frozen):
 
     def changed(self, **changes: object) -> "GraphSettings":
         """A validated copy."""
-        return GraphSettings(**{**dict(self), **changes})
+        try:
+            return GraphSettings(**{**dict(self), **changes})
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(f"The setting {'.'.join(map(str, first['loc']))}: {first['msg']}.") from error
 
 
 PLAIN = GraphSettings()

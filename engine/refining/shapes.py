@@ -102,7 +102,7 @@ def _edge_points(image: np.ndarray, allowed: np.ndarray, count: int) -> np.ndarr
     return np.random.default_rng(0).permutation(points)[:count]
 
 
-def _shape(example: Example, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _shape(example: Example, count: int, printed_share: float) -> tuple[np.ndarray, np.ndarray]:
     """The outline and the edges."""
     x, y, width, height = example.box
     side, size = max(width, height), np.array([width, height])
@@ -116,7 +116,7 @@ def _shape(example: Example, count: int) -> tuple[np.ndarray, np.ndarray]:
     )
     centre = np.array([x - left, y - top]) + size / 2 + border
     inside = cv2.erode(cv2.compare(mask, 250, cv2.CMP_GE), None, iterations=3)
-    printed = _edge_points(image, inside, count * 7 // 10)
+    printed = _edge_points(image, inside, max(1, int(count * printed_share)))
     rim = _edge_points(cv2.merge([mask] * 3), np.full_like(mask, 255), count - len(printed))
     rim[:, 4:] = 0
     edges = np.random.default_rng(0).permutation(np.vstack([printed, rim]))
@@ -129,9 +129,11 @@ def learn_shapes(examples: Sequence[Example], graphs: ObjectGraphs) -> Shapes:
     most = min(_MOST_EDGES_PER_VIEW, max(_MOST_EDGES // views, 8))
     counts = np.empty(views, np.int32)
     outlines, edges = np.empty((views, OUTLINE_POINTS, 2), np.float16), np.zeros((views, most, 7), np.float16)
+    # Print is the more exact on a flat part, but slides across a turning object while its outline stays.
+    printed_share = 0.7 if views <= _MOST_SIDES_OF_A_FLAT_PART else 0.25
     for member in range(views):
         example = examples[graphs.example(member)]
-        outline, points = _shape(example, most)
+        outline, points = _shape(example, most, printed_share)
         flip = -1 if graphs.mirrored(member) else 1
         outlines[member], edges[member, : len(points)] = (
             outline * (flip, 1),

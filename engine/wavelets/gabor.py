@@ -6,7 +6,6 @@ Images are handled as one long row, which keeps the loops long enough to vectori
 
 from functools import lru_cache
 
-import cv2
 import numpy as np
 from numba import uint64
 
@@ -145,12 +144,3 @@ def filter_padded(padded: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None
                     column = uint64(2) * (uint64(left) + i)
                     pairs[o, row, column] = parts[2 * o, first + i]
                     pairs[o, row, column + uint64(1)] = parts[2 * o + 1, first + i]
-
-
-def gabor_responses(luminance: np.ndarray, wavelength_px: float, sigma_px: float) -> np.ndarray:
-    """Σ B(offset)·image(position + offset) as complex64 [orientation, row, column]; borders are mirrored."""
-    plane = np.asarray(luminance, np.float32)
-    out = np.empty((ORIENTATIONS, *plane.shape), np.complex64)
-    padded = cv2.copyMakeBorder(plane, *[RADIUS_PX] * 4, cv2.BORDER_REFLECT)
-    filter_padded(padded, gabor_taps(wavelength_px, sigma_px), out)
-    return out
