@@ -2,8 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from acquisition.labelling.recordings import recording_dataset
 from acquisition.recording import is_recording
 from engine.errors import InputError
 from engine.examples import Example, ObjectExamples
+from engine.jit import parallel_map
 
 MAX_EXAMPLE_BYTES = 600 * 2**20
 """For all sources together. Past it, a random share of the examples is used."""
@@ -75,16 +77,23 @@ def objects_of(dataset: Dataset, max_bytes: int = MAX_EXAMPLE_BYTES) -> list[Obj
     def has_room(name: str) -> bool:
         return spent[name] < max_bytes / len(objects) and len(chosen[name]) < MAX_EXAMPLES_PER_OBJECT
 
-    # In random order, so that stopping early leaves a fair sample.
-    for index in np.random.default_rng(0).permutation(len(dataset.images)):
-        image = dataset.images[index]
+    def wanting_negative(image: LabelledImage) -> list[ObjectExamples]:
         absent = objects.keys() - {label.name for label in image.labels}
-        wanting = [
-            objects[name] for name in absent if len(objects[name].negatives) < MAX_NEGATIVES_PER_OBJECT
-        ]
-        if not wanting and not any(has_room(label.name) for label in _usable(image)):
-            continue
-        pixels = image.read()
+        return [objects[name] for name in absent if len(objects[name].negatives) < MAX_NEGATIVES_PER_OBJECT]
+
+    def is_useful(index: int) -> bool:
+        image = dataset.images[index]
+        return bool(wanting_negative(image)) or any(has_room(label.name) for label in _usable(image))
+
+    def useful_images() -> Iterator[tuple[int, np.ndarray]]:
+        """In random order, so that stopping early leaves a fair sample. A few are decoded side by side."""
+        order = filter(is_useful, np.random.default_rng(0).permutation(len(dataset.images)).tolist())
+        while some := list(islice(order, 4)):
+            yield from zip(some, parallel_map(lambda index: dataset.images[index].read(), some), strict=True)
+
+    for index, pixels in useful_images():
+        image = dataset.images[index]
+        wanting = wanting_negative(image)
         negative = shrink(pixels, NEGATIVE_SIDE_PX) if wanting else pixels
         for wanted in wanting:
             wanted.negatives.append(negative)

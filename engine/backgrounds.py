@@ -87,7 +87,7 @@ class Backgrounds:
     ) -> None:
         given = [_shrunk(photo, _PHOTO_PX)[0] for photo in evenly([*photos, *subject.negatives], MAX_PHOTOS)]
         own = _own_photos(subject, rng)
-        seeds = rng.spawn(64 if len(given) > 40 else 90)
+        seeds = rng.spawn(56 if len(given) > 40 else 90)
         clutter = parallel_map(
             lambda seed: clutter_image(
                 seed, (_CLUTTER_PX, _CLUTTER_PX), palette if seed.random() < 0.7 else None

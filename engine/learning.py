@@ -54,7 +54,8 @@ def learn_detector(
         return studio, learn_cascade(studio, rng)
 
     def views() -> tuple:
-        learned = learn_graphs(subject, mirror=mirror, negatives=negatives, seed=seed)
+        # Without negatives, the graphs of all objects share one measurement of generated clutter.
+        learned = learn_graphs(replace(subject, negatives=[]), mirror=mirror, seed=seed)
         return learned, learn_shapes(subject.examples, learned.graphs)
 
     with threadpool_limits(1, "blas"):  # we spread the work over the cores ourselves
