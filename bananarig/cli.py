@@ -1,5 +1,7 @@
 """The command line: finds the commands, and turns expected failures into messages."""
 
+import atexit
+import gc
 import importlib
 import io
 import pkgutil
@@ -50,6 +52,9 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Importing numba makes very many lasting objects; sweeping them often, and at exit, slows short commands.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # Being told to stop unwinds like Ctrl-C, so that lights go off and the motor stops.
     for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
         number = getattr(signal, name, None)

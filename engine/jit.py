@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import event
 from tqdm import tqdm
 
@@ -18,6 +19,10 @@ Result = TypeVar("Result")
 _OUR_PACKAGES = ("engine.", "acquisition.", "firmware_sim.", "bananarig.")
 # Fast maths without its promise that no value is NaN or infinite.
 _RELAXED = {"nsz", "arcp", "contract", "afn", "reassoc"}
+
+# glibc returns freed memory to the system beyond twice the largest block freed so far, and every frame would
+# fault its buffers in anew: a third of a search's time. Freeing one large block, never touched, ends that.
+np.empty(30_000_000, np.uint8)
 
 
 def kernel(function: Callable[..., Any]) -> Any:

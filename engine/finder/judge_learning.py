@@ -145,10 +145,14 @@ def learn_judge(
     frame = Frame(
         (PATCH_PX, PATCH_PX), tuple((OBJECT_PX / np.maximum(studio.extent, 1 / _MAX_STRETCH)).tolist())
     )
-    batches = in_batches(partial(_positives, studio, frame, members), _POSITIVES, rng)
+    # An object that the cascade can hardly see goes on gaining from further lessons.
+    effort = min(max(2.2 - cascade.typical_score / 3, 1), 1.7)
+    batches = in_batches(partial(_positives, studio, frame, members), effort * _POSITIVES, rng)
     positives = _Positives(*map(np.concatenate, zip(*batches, strict=True)))
-    negatives = in_batches(partial(_false_candidates, studio, frame, cascade), _NEGATIVES, rng, 400)
-    negatives += in_batches(lambda rng, count: describe(*studio.decoys(rng, count, frame)), _DECOYS, rng)
+    negatives = in_batches(partial(_false_candidates, studio, frame, cascade), effort * _NEGATIVES, rng, 400)
+    negatives += in_batches(
+        lambda rng, count: describe(*studio.decoys(rng, count, frame)), effort * _DECOYS, rng
+    )
     bins_deg = outputs.roll_bins_deg(studio.max_roll_deg)
     lessons = _Lessons(positives, np.concatenate(negatives), bins_deg)
     some = lessons.cells[::40].reshape(-1, DEPTH).astype(np.float32)
@@ -171,10 +175,11 @@ def learn_judge(
         _vary(inputs, draws, noise, 0.25, 0.3)
         return inputs, partial(lessons.gradient, which)
 
-    for step in range(_STEPS):
+    steps = round(effort * _STEPS)
+    for step in range(steps):
         if step % _STEPS_PER_DRAW == 0:
             drawn = lessons.draw(rng, _STEPS_PER_DRAW)
-        done = (step + 1) / _STEPS
+        done = (step + 1) / steps
         halves = [
             partial(half_batch, which, rng.random((len(which), 7))) for which in drawn[step % _STEPS_PER_DRAW]
         ]
