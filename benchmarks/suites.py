@@ -139,8 +139,8 @@ def report(arguments: argparse.Namespace, suite: str, work: Path) -> None:
         f"detect {ours['seconds'] * 1000:.1f} ms an image, {detection_mb:.0f} MB",
         flush=True,
     )
-    for peer in () if arguments.no_peers else PEERS:
-        script = arguments.peers or data.resolve().parent / "tools" / "peers.py"
+    for peer in () if arguments.no_peers else arguments.peer or PEERS:
+        script = arguments.peer_script or data.resolve().parent / "tools" / "peers.py"
         ap50, seconds = measure_peer(peer_python(work), script, data, peer, suite)
         print(
             f"  {peer}: AP50 {ap50:.3f}, {seconds * 1000:.1f} ms, {seconds / ours['seconds']:.1f} × our time",
@@ -156,7 +156,10 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", default=SUITES)
     parser.add_argument("--no-negatives", action="store_true", help="learn without the background photos")
     parser.add_argument("--no-peers", action="store_true")
-    parser.add_argument("--peers", type=Path, help="the peers' script, by default tools/peers.py beside DATA")
+    parser.add_argument("--peer", action="append", choices=PEERS, help="run only this peer; may be repeated")
+    parser.add_argument(
+        "--peer-script", type=Path, help="the peers' script, by default tools/peers.py beside DATA"
+    )
     parser.add_argument("--keep", type=Path, help="keep recordings, models and the peers' environment here")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--measure", type=Path, help=argparse.SUPPRESS)

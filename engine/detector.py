@@ -156,7 +156,7 @@ class Detector:
 def _worth_pursuing(evidence: np.ndarray) -> int:
     """How many of the best places go on: all likely ones, a few doubtful ones, and always the very best."""
     likely, hopeful = int((evidence > 1).sum()), int((evidence > _HOPELESS_EVIDENCE).sum())
-    return int(max(1, min(hopeful, likely + 2 + len(evidence) // 8)))
+    return int(max(1, min(hopeful, likely + 1 + len(evidence) // 8)))
 
 
 def _likely_rolls(opinion: Opinion, bins_deg: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -53,8 +53,6 @@ def page(browser):
 @pytest.fixture(scope="session")
 def can_model_path(tmp_path_factory, run):
     """A model of the built-in can, taught through the simulated rig once per run, also under xdist."""
-    if os.environ.get("CAN_MODEL"):
-        return __import__("pathlib").Path(os.environ["CAN_MODEL"])
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
     with FileLock(shared / "can.lock", timeout=280):

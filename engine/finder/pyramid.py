@@ -16,6 +16,8 @@ LEVELS_PER_OCTAVE = 3
 SMALLEST_OBJECT_PX = 32
 """A cascade's object size is this, or a whole number of levels more."""
 
+_SIZE_TOLERANCE = 0.19
+"""In octaves, either way: what a cascade is taught to accept."""
 _BEYOND_BORDER = 0.3
 """How much of an object may lie outside the image."""
 _TILE_PX = 640
@@ -42,8 +44,10 @@ def _spans(length_px: float, margin_px: int, window_px: int) -> Iterator[tuple[i
 
 
 def _tiles(cascades: Sequence[Cascade], size: Sequence[int], min_px: float, max_px: float) -> Iterator[_Tile]:
-    """Largest first. The levels are centred on the size range, so that a narrow range needs just one."""
-    count = max(1, math.ceil(math.log2(max_px / min_px) * LEVELS_PER_OCTAVE - 0.2))
+    """Largest first. The finest level costs most, so it is as coarse as still finds the smallest size."""
+    octaves = math.log2(max_px / min_px)
+    count = 1 + max(0, math.ceil((octaves - 2 * _SIZE_TOLERANCE) * LEVELS_PER_OCTAVE))
+    first_px = min_px * 2 ** min(_SIZE_TOLERANCE, octaves / 2)
     finer = [
         round(math.log2(cascade.object_px / SMALLEST_OBJECT_PX) * LEVELS_PER_OCTAVE) for cascade in cascades
     ]
@@ -51,11 +55,7 @@ def _tiles(cascades: Sequence[Cascade], size: Sequence[int], min_px: float, max_
         users = [i for i, levels in enumerate(finer) if 0 <= level + levels < count]
         if not users:
             continue
-        step_px = (
-            math.sqrt(min_px * max_px)
-            / SMALLEST_OBJECT_PX
-            * 2 ** ((level - (count - 1) / 2) / LEVELS_PER_OCTAVE)
-        )
+        step_px = first_px / SMALLEST_OBJECT_PX * 2 ** (level / LEVELS_PER_OCTAVE)
         spans = []
         for axis in range(2):
             window_px = CELL_PX * max(cascades[i].window[axis] for i in users)
