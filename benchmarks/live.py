@@ -104,7 +104,7 @@ def main() -> None:
         model = arguments.model or Path(folder, "coke.model")
         if arguments.model is None:
             negatives = arguments.data / "backgrounds"
-            bananarig.learn([suite / "train.json"], negatives=negatives, roll_deg=options["roll"]).save(model)
+            bananarig.learn([suite / "train.json"], negatives=negatives, roll=options["roll"]).save(model)
         live_arguments = [model, "--min-size", options["min_size"], "--max-size", options["max_size"]]
         tracking(
             live_arguments, frames, np.loadtxt(suite / "clip-boxes.csv", delimiter=",", skiprows=1)[:, 1:]

@@ -22,6 +22,7 @@ from engine.refining.shapes import FIRM_SUPPORT, Fit, Shapes
 
 # Evidence is in the judge's log odds.
 _HOPELESS_EVIDENCE = -3.0
+_CASCADE_WEIGHT, _SECOND_LOOK_WEIGHT = 0.15, 0.65
 _SHORTLIST = 3
 _MOST_PLACES_PER_LOOK = 48
 _EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = 4, 2
@@ -63,6 +64,7 @@ class Detector:
     colourless: bool
     """Learned from grey images alone, so it ignores colour."""
     graph_weight: float = 5.0
+    """The evidence between a graph that fits like background and one that fits like its examples."""
 
     @cached_property
     def _first_members(self) -> np.ndarray:
@@ -83,16 +85,18 @@ class Detector:
         if not len(places):
             return []
         opinion = self._look(scene, places[:, :4])
-        evidence = opinion.logits + 0.15 * places[:, 4]
-        chosen = suppress(opinion.boxes, evidence, 0.45, limit=_worth_pursuing(evidence))
-        boxes, evidence = voted(opinion.boxes, evidence, chosen, 0.4, 0.15), evidence[chosen]
+        evidence = opinion.logits + _CASCADE_WEIGHT * places[:, 4]
+        chosen = suppress(opinion.boxes, evidence, max_overlap=0.45, limit=_worth_pursuing(evidence))
+        boxes = voted(opinion.boxes, evidence, chosen, min_overlap=0.4, sharpness=0.15)
 
         opinion = self._look(scene, boxes)  # now that the object is centred
-        boxes = 0.4 * boxes + 0.6 * opinion.boxes
+        boxes = boxes + _SECOND_LOOK_WEIGHT * (opinion.boxes - boxes)
+        evidence = evidence[chosen] + _SECOND_LOOK_WEIGHT * (opinion.logits - evidence[chosen])
+        # A box is only an estimate, so one beyond the size range fades out rather than being cut off.
         sides_px = boxes[:, 2:].max(axis=1)
-        beyond_range = np.maximum(np.maximum(scene.min_px / sides_px, sides_px / scene.max_px) / 1.1, 1)
-        evidence = 0.35 * evidence + 0.65 * opinion.logits - 12 * np.log(beyond_range)
-        chosen = suppress(boxes, evidence, 0.35, 0.7, limit=_worth_pursuing(evidence))
+        excess = np.maximum(scene.min_px / sides_px, sides_px / scene.max_px)
+        evidence -= 12 * np.log(np.maximum(excess / 1.1, 1))
+        chosen = suppress(boxes, evidence, max_overlap=0.35, max_inside=0.7, limit=_worth_pursuing(evidence))
         return self._matched(
             scene.atlas, Opinion(*(part[chosen] for part in opinion)), boxes[chosen], evidence[chosen]
         )
@@ -111,13 +115,8 @@ class Detector:
         guesses: list[list[_Guess]] = [[] for _ in boxes]
         for n in np.argsort(-merits).tolist():
             graph = int(matches.graph[n])
-            views = self.graphs.rows(
-                graph, MEMBERS
-            )  # they share the graph, so the judge tells them apart better
-            member, nodes = (
-                views.start + int(chances[n, views].argmax()),
-                landmarks[n, : len(self.graphs.nodes(graph))],
-            )
+            views, nodes = self.graphs.rows(graph, MEMBERS), landmarks[n, : len(self.graphs.nodes(graph))]
+            member = views.start + int(chances[n, views].argmax())  # the judge tells these apart better
             guesses[place[n]].append(
                 _Guess(graph, member, poses[n], nodes, float(evidence[n]), float(merits[n]))
             )

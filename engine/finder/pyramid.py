@@ -16,12 +16,13 @@ LEVELS_PER_OCTAVE = 3
 SMALLEST_OBJECT_PX = 32
 """A cascade's object size is this, or a whole number of levels more."""
 
-_SIZE_TOLERANCE = 0.19
-"""In octaves, either way: what a cascade is taught to accept."""
+_SIZE_TOLERANCE = 0.15
+"""In octaves, either way: what a cascade accepts readily."""
 _BEYOND_BORDER = 0.3
 """How much of an object may lie outside the image."""
 _TILE_PX = 640
 _SURE_SCORE = 5.0
+_WINDOWS_PER_PLACE, _LEAN_WINDOWS, _LEAST_PLACES = 600, 12_000, 12
 
 
 class _Tile(NamedTuple):
@@ -71,9 +72,11 @@ def _worth_a_look(cascade: Cascade, scores: np.ndarray, windows: float) -> int:
     A share of the windows bounds the time in clutter; it is larger for an object that the cascade ranks
     poorly. Sure places come on top, so that a crowd is found whole.
     """
-    windows_per_place = 600 * 2 ** min(max(cascade.typical_score / 2.5, 0), 1.3)
+    # A small search is kept lean for the live loop; a large one is for small objects, which rank worse.
+    lean = min(windows, _LEAN_WINDOWS) / 2 ** min(max(cascade.typical_score / 2.5, 0), 1.3)
+    share = (lean + max(windows - _LEAN_WINDOWS, 0)) / _WINDOWS_PER_PLACE
     sure = int((scores >= max(cascade.typical_score, _SURE_SCORE)).sum())
-    return 4 + int(windows / windows_per_place) + sure
+    return max(_LEAST_PLACES, 4 + int(share) + sure)
 
 
 def candidates(
