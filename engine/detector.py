@@ -171,13 +171,18 @@ def _likely_rolls(opinion: Opinion, bins_deg: np.ndarray) -> tuple[np.ndarray, n
     return place, bins_deg[peak] + lean * (bins_deg[1] - bins_deg[0]), np.log(masses[place, peak])
 
 
-def detect(detectors: Sequence[Detector], image: np.ndarray, min_px: float, max_px: float) -> list[Detection]:
+def detect(
+    detectors: Sequence[Detector], image: np.ndarray, min_px: float, max_px: float, most_places: int | None
+) -> list[Detection]:
     """Every candidate of every object."""
     atlas, grey, found = Atlas([image], octaves_for(max_px / SMALLEST_OBJECT_PX)), is_grey(image), []
     for as_grey in (False, True):
         if group := [detector for detector in detectors if (grey or detector.colourless) == as_grey]:
             scene = _Scene(atlas, as_grey, min_px, max_px, max(1, usable_cores() // len(group)))
             places = candidates([detector.cascade for detector in group], atlas, as_grey, min_px, max_px)
-            jobs = [partial(detector.find, scene, rows) for detector, rows in zip(group, places, strict=True)]
+            jobs = [
+                partial(detector.find, scene, rows[:most_places])
+                for detector, rows in zip(group, places, strict=True)
+            ]
             found += [one for part in parallel_map(call, jobs) for one in part]
     return found

@@ -91,8 +91,12 @@ def search(
     min_px: float | None,
     max_px: float | None,
     threshold: float,
+    most_places: int | None = None,
 ) -> list[Detection]:
-    """The objects in a BGR or grey image whose box's longer side is within the sizes, best first."""
+    """The objects in a BGR or grey image whose box's longer side is within the sizes, best first.
+
+    `most_places` saves time where just one instance is expected: the finder looks closely at only so many.
+    """
     image = checked_image(image)
     if not (isinstance(threshold, int | float | np.number) and 0 <= threshold <= 1):
         raise InputError(f"The threshold must be a number from 0 to 1, not {threshold!r}.")
@@ -101,7 +105,7 @@ def search(
         return []
     found = []
     if finders := [one for one in detectors if isinstance(one, with_finder.Detector)]:
-        found += with_finder.detect(finders, image, min_px, max_px)
+        found += with_finder.detect(finders, image, min_px, max_px, most_places)
     if scanners := [one for one in detectors if isinstance(one, graphs_alone.GraphDetector)]:
         found += graphs_alone.detect(scanners, image, min_px, max_px)
     if len(detectors) > 1 and found:

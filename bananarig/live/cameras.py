@@ -41,7 +41,7 @@ class CameraState:
 
     def __init__(self, number: int, identities: Iterator[int]) -> None:
         self.number = number
-        self.follower = Follower(identities)
+        self.follower = Follower(identities, phase=number - 1)
         self.result: Result | None = None
         self.handled_s = time.monotonic()
         self._timings: deque[tuple[float, Stages]] = deque(maxlen=240)

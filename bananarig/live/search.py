@@ -12,6 +12,7 @@ from bananarig.model import Model
 from engine.boxes import overlap
 from engine.detection import Detection
 from engine.errors import InputError
+from engine.search import search as search_image
 from rigs.zeromq.inbox import Frame
 
 FULL_SCAN_EVERY = 3
@@ -19,6 +20,7 @@ FULL_SCAN_EVERY = 3
 
 _SLOW_CAMERA_S = 0.1
 _WINDOW_SIDES = 1.9
+_PLACES_PER_WINDOW = 3
 _SIZE_STEP = 1.25
 _SCORE_DROP = 0.15
 _MAX_FRAME_GAP = 10
@@ -42,7 +44,9 @@ class Search:
 class Follower:
     """Finds and tracks objects in the frames of one camera."""
 
-    def __init__(self, identities: Iterator[int]) -> None:
+    def __init__(self, identities: Iterator[int], phase: int = 0) -> None:
+        """Cameras of different `phase` make their full scans on different frames, which evens the load."""
+        self._phase = phase % FULL_SCAN_EVERY
         self.scanned_fully = True
         """Whether the last search covered the whole frame."""
         self._tracker = Tracker(identities)
@@ -68,6 +72,8 @@ class Follower:
             found = self._find_near_tracks(model, frame.image, search)
         self.scanned_fully = found is None
         self._near_searches = 0 if found is None else self._near_searches + 1
+        if found is not None:
+            self._near_searches, self._phase = self._near_searches + self._phase, 0
         if found is None:
             started_s = time.perf_counter()
             found = model.detect(frame.image, search.min_size, search.max_size, WEAK_SHARE * search.threshold)
@@ -114,7 +120,8 @@ class Follower:
         left, top = np.maximum(center - reach, 0).astype(int).tolist()
         right, bottom = (center + reach).astype(int).tolist()
         window = image[top:bottom, left:right]
-        candidates = model.detect(window, smallest, largest, search.threshold, names=[track.detection.name])
+        detectors = [model.detectors[track.detection.name]]
+        candidates = search_image(detectors, window, smallest, largest, search.threshold, _PLACES_PER_WINDOW)
         expected = center - (left, top)
         found = min(candidates, key=lambda found: math.dist(found.center, expected), default=None)
         if found is None or math.dist(found.center, expected) > 0.35 * track.side:
