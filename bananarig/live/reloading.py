@@ -31,8 +31,8 @@ class WatchedModel(Closable):
 
     def _load(self) -> Model:
         model = load(self.path)
-        # The first search loads or compiles the kernels; no frame should wait for that.
-        model.detect(clutter_image(np.random.default_rng(0), size=(320, 240)), threshold=0)
+        # The first search loads the kernels and maps its memory; no frame should wait for that.
+        model.detect(clutter_image(np.random.default_rng(0), size=(640, 480)), threshold=0)
         return model
 
     def _fingerprint(self) -> tuple[int, ...]:
