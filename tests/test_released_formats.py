@@ -16,9 +16,11 @@ VERSION_1 = Path(__file__).parent / "fixtures" / "version-1"
 
 @pytest.mark.parametrize("file_name", ["finder.model", "graph.model"])
 def test_a_model_still_finds_its_object(file_name):
-    found = bananarig.load(VERSION_1 / file_name).detect(bananarig.read_image(VERSION_1 / "scene.jpg"), 60, 200)[0]
+    found = bananarig.load(VERSION_1 / file_name).detect(
+        bananarig.read_image(VERSION_1 / "scene.jpg"), 60, 200
+    )[0]
     assert found.name == "can" and found.score > 0.5 and found.view.tilt_deg == 0
-    assert overlap(np.array(found.box), np.array(BOX, float)) > 0.8
+    assert overlap(np.array(found.box), np.array((119, 92, 64, 106), float)) > 0.8
 
 
 def test_a_recording_opens_with_its_frames_and_labels(tmp_path):
@@ -34,5 +36,7 @@ def test_a_recording_opens_with_its_frames_and_labels(tmp_path):
 
 
 def test_a_rig_file_gives_the_same_plan(run, tmp_path):
-    plan = run("capture", VERSION_1 / "rig.toml", "--name", "can", "--out", tmp_path / "can", "--dry-run").stdout
+    plan = run(
+        "capture", VERSION_1 / "rig.toml", "--name", "can", "--out", tmp_path / "can", "--dry-run"
+    ).stdout
     assert "150 frames" in plan
