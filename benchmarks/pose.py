@@ -40,7 +40,7 @@ def scene(
     hidden: float,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The part on a photo with a share of it hidden, and its box's centre. It is drawn four times as large."""
+    """The part on a photo with a share of it hidden, and its box's centre. Drawn at 4 × the size."""
     colours, opacity = part
     x, y, width, height = mask_box(opacity)
     centre = rng.uniform(130, np.subtract(SIZE, 130))

@@ -2,7 +2,8 @@
 
     python benchmarks/scaling.py DATA WORK [--quick]
 
-WORK is the folder that `suites.py DATA shelf desk coke lemming --keep WORK` filled.  --quick leaves out the false matches.
+WORK is the folder that `suites.py DATA shelf desk coke lemming --keep WORK` filled.
+--quick leaves out the false matches.
 """
 
 import json
@@ -18,7 +19,7 @@ SEARCH = (75, 180)
 
 
 def seconds_per_image(data: Path, work: Path, objects: int, width: int) -> float:
-    """Runs in a process of its own. Larger images are mosaics of the shelf scenes, so the clutter stays the same."""
+    """Runs in a process of its own. Large images are mosaics of the shelf scenes, to keep the clutter."""
     import numpy as np
 
     from bananarig import Model, load, read_image
@@ -78,13 +79,12 @@ def main(data: Path, work: Path) -> None:
     for objects, width in ((1, 640), (4, 640), (4, 1920)):
         single, double = (measure(data, work, objects, width, one_core)[0] for one_core in (True, False))
         print(
-            f"{objects} objects, {width} px wide: one core {single:.1f} ms, all {double:.1f} ms: {single / double:.2f} ×"
+            f"{objects} objects, {width} px: {single:.1f} ms, all cores {double:.1f}: {single / double:.2f} ×"
         )
     for width in (320, 640, 1920, 4000):
         milliseconds, megabytes = measure(data, work, 1, width)
-        print(
-            f"{width} px wide: {milliseconds:.1f} ms, {milliseconds / (0.75e-6 * width**2):.1f} a megapixel, {megabytes:.0f} MB"
-        )
+        rate = milliseconds / (0.75e-6 * width**2)
+        print(f"{width} px wide: {milliseconds:.1f} ms, {rate:.1f} a megapixel, {megabytes:.0f} MB")
     image = min((data / "coke" / "test").iterdir())
     for arguments in (["--help"], ["detect", work / "coke.model", image]):
         print(
