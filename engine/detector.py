@@ -109,9 +109,9 @@ class Detector:
         poses = np.column_stack([opinion.centres[place], opinion.sides_px[place], roll_deg])
         chances = softmax(opinion.members)[place]
         shortlists = np.argsort(-np.add.reduceat(chances, self._first_members, axis=1))[:, :_SHORTLIST]
-        matches, moved, landmarks = match_at(self.graphs, atlas, poses, shortlists)
+        matches, _, landmarks = match_at(self.graphs, atlas, poses, shortlists)
         evidence = evidence[place] + self.graph_weight * (np.minimum(matches.fit, 1) - 0.5)
-        poses, merits = (poses + moved) / 2, matches.fit + 0.1 * roll_logits
+        merits = matches.fit + 0.1 * roll_logits
         guesses: list[list[_Guess]] = [[] for _ in boxes]
         for n in np.argsort(-merits).tolist():
             graph = int(matches.graph[n])
