@@ -28,7 +28,7 @@ _MOST_PLACES_PER_LOOK = 48
 _EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = 4, 2
 """The judge learns from as many objects as false places, while a search meets far more of the latter."""
 _LEAST_SUPPORT = 0.45
-"""The share of a flat part's edges that must be found for the fit to give its pose."""
+"""The share of a view's edges that must be found for the fit to give the pose."""
 _CHANCE_SUPPORT, _EVIDENCE_PER_SUPPORT = 0.55, 25
 """For a flat part, support beyond what clutter gives adds to the evidence."""
 
@@ -132,9 +132,7 @@ class Detector:
             guess, fit = max(
                 pairs, key=lambda pair: pair[0].merit + 4 * (pair[1].agreement + pair[1].support)
             )
-        # Between a turning object's views, a loose fit may have slid along the outline.
-        trusted = fit.support >= (_LEAST_SUPPORT if shapes.flat else FIRM_SUPPORT)
-        x, y, side_px, roll_deg = (fit.pose if trusted else guess.pose).tolist()
+        x, y, side_px, roll_deg = (fit.pose if fit.support >= _LEAST_SUPPORT else guess.pose).tolist()
         edge_evidence = _EVIDENCE_PER_SUPPORT * max(0.0, fit.support - _CHANCE_SUPPORT) if shapes.flat else 0
         return Detection(
             name=self.name,
