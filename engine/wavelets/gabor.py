@@ -122,25 +122,3 @@ def filter_span(
             real, imaginary = out[2 * (ORIENTATIONS - j)], out[2 * (ORIENTATIONS - j) + 1]
             for i in range(count):
                 real[i], imaginary[i] = gain * (cc[i] + ss[i] - dc * smooth[i]), gain * (sc[i] - cs[i])
-
-
-@kernel
-def filter_padded(padded: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
-    """Fill out[orientation, row, column] (complex64), RADIUS_PX smaller than `padded` on every side."""
-    pitch = padded.shape[1]
-    rows, columns = out.shape[1:]
-    offsets, source = tap_offsets(pitch, 1, 0), padded.ravel()
-    work, parts = np.empty(WORK_SIZE, np.float32), np.empty((2 * ORIENTATIONS, SPAN), np.float32)
-    pairs = out.view(np.float32)
-    total = (rows - 1) * pitch + columns
-    for start in range(0, total, SPAN):
-        count = min(SPAN, total - start)
-        filter_span(source, start + RADIUS_PX * (pitch + 1), count, offsets, 1, 0, taps, work, parts)
-        for row in range(start // pitch, (start + count - 1) // pitch + 1):
-            left, right = max(0, start - row * pitch), min(columns, start + count - row * pitch)
-            first = uint64(row * pitch + left - start)
-            for o in range(ORIENTATIONS):
-                for i in range(uint64(max(0, right - left))):
-                    column = uint64(2) * (uint64(left) + i)
-                    pairs[o, row, column] = parts[2 * o, first + i]
-                    pairs[o, row, column + uint64(1)] = parts[2 * o + 1, first + i]
