@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from operator import call
 from typing import NamedTuple
 
@@ -12,25 +12,20 @@ import numpy as np
 from engine.boxes import suppress, voted
 from engine.detection import Detection
 from engine.finder.cascade import Cascade
-from engine.finder.judge import Judge, Opinion, softmax
+from engine.finder.judge import Judge, Opinion
 from engine.finder.pyramid import SMALLEST_OBJECT_PX, candidates
-from engine.graphs.graph import MEMBERS, ObjectGraphs
-from engine.graphs.matching import match_at
+from engine.graphs.graph import ObjectGraphs
 from engine.jit import parallel_map, usable_cores
 from engine.pixels import Atlas, is_grey, octaves_for
-from engine.refining.shapes import FIRM_SUPPORT, Fit, Shapes
+from engine.posing import Posed, pose_all
+from engine.refining.shapes import Shapes
 
 # Evidence is in the judge's log odds.
 _HOPELESS_EVIDENCE = -3.0
 _CASCADE_WEIGHT, _SECOND_LOOK_WEIGHT = 0.15, 0.65
-_SHORTLIST = 3
 _MOST_PLACES_PER_LOOK = 48
 _EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = 4, 2
 """The judge learns from as many objects as false places, while a search meets far more of the latter."""
-_LEAST_SUPPORT = 0.45
-"""The share of a view's edges that must be found for the fit to give the pose."""
-_CHANCE_SUPPORT, _EVIDENCE_PER_SUPPORT = 0.55, 25
-"""For a flat part, support beyond what clutter gives adds to the evidence."""
 
 
 class _Scene(NamedTuple):
@@ -39,17 +34,6 @@ class _Scene(NamedTuple):
     min_px: float
     max_px: float
     cores: int
-
-
-class _Guess(NamedTuple):
-    graph: int
-    member: int
-    pose: np.ndarray
-    """Centre x, centre y, longer side and roll."""
-    landmarks: np.ndarray
-    evidence: float
-    merit: float
-    """Against the other guesses for the same place."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +49,6 @@ class Detector:
     """Learned from grey images alone, so it ignores colour."""
     graph_weight: float = 5.0
     """The evidence between a graph that fits like background and one that fits like its examples."""
-
-    @cached_property
-    def _first_members(self) -> np.ndarray:
-        return self.graphs.arrays.starts[:-1, MEMBERS]
 
     def _look(self, scene: _Scene, boxes: np.ndarray) -> Opinion:
         """In parts, so that all cores have work and memory stays small."""
@@ -97,53 +77,24 @@ class Detector:
         excess = np.maximum(scene.min_px / sides_px, sides_px / scene.max_px)
         evidence -= 12 * np.log(np.maximum(excess / 1.1, 1))
         chosen = suppress(boxes, evidence, max_overlap=0.35, max_inside=0.7, limit=_worth_pursuing(evidence))
-        return self._matched(
-            scene.atlas, Opinion(*(part[chosen] for part in opinion)), boxes[chosen], evidence[chosen]
+        opinion = Opinion(*(part[chosen] for part in opinion._replace(logits=evidence, boxes=boxes)))
+        posed = pose_all(
+            self.graphs, self.shapes, scene.atlas, opinion, self.judge.roll_bins_deg, self.graph_weight
         )
+        return list(map(self._detection, posed))
 
-    def _matched(
-        self, atlas: Atlas, opinion: Opinion, boxes: np.ndarray, evidence: np.ndarray
-    ) -> list[Detection]:
-        """Match the likeliest graphs at each place, and for each of its likely rolls."""
-        place, roll_deg, roll_logits = _likely_rolls(opinion, self.judge.roll_bins_deg)
-        poses = np.column_stack([opinion.centres[place], opinion.sides_px[place], roll_deg])
-        chances = softmax(opinion.members)[place]
-        shortlists = np.argsort(-np.add.reduceat(chances, self._first_members, axis=1))[:, :_SHORTLIST]
-        matches, _, landmarks = match_at(self.graphs, atlas, poses, shortlists)
-        evidence = evidence[place] + self.graph_weight * (np.minimum(matches.fit, 1) - 0.5)
-        merits = matches.fit + 0.1 * roll_logits
-        guesses: list[list[_Guess]] = [[] for _ in boxes]
-        for n in np.argsort(-merits).tolist():
-            graph = int(matches.graph[n])
-            views, nodes = self.graphs.rows(graph, MEMBERS), landmarks[n, : len(self.graphs.nodes(graph))]
-            member = views.start + int(chances[n, views].argmax())  # the judge tells these apart better
-            guesses[place[n]].append(
-                _Guess(graph, member, poses[n], nodes, float(evidence[n]), float(merits[n]))
-            )
-        return [self._refined(atlas, box, own) for box, own in zip(boxes, guesses, strict=True)]
-
-    def _refined(self, atlas: Atlas, box: np.ndarray, guesses: list[_Guess]) -> Detection:
-        """The best of one place's guesses, made exact where its edges are found."""
-        shapes, guess = self.shapes, guesses[0]
-        fit = Fit(guess.pose, 0.0, 0.0)
-        if shapes.edges.size and guess.evidence > (_HOPELESS_EVIDENCE if shapes.flat else _EVEN_EVIDENCE):
-            fits = shapes.refine(atlas, [one.member for one in guesses], [one.pose for one in guesses])
-            pairs = zip(guesses, fits, strict=True)
-            guess, fit = max(
-                pairs, key=lambda pair: pair[0].merit + 4 * (pair[1].agreement + pair[1].support)
-            )
-        x, y, side_px, roll_deg = (fit.pose if fit.support >= _LEAST_SUPPORT else guess.pose).tolist()
-        edge_evidence = _EVIDENCE_PER_SUPPORT * max(0.0, fit.support - _CHANCE_SUPPORT) if shapes.flat else 0
+    def _detection(self, posed: Posed) -> Detection:
+        x, y, side_px, roll_deg = posed.pose.tolist()
         return Detection(
             name=self.name,
-            score=self._score(guess.evidence + edge_evidence),
-            box=tuple((shapes.box(guess.member, fit.pose) if fit.support >= FIRM_SUPPORT else box).tolist()),
+            score=self._score(posed.evidence),
+            box=tuple(posed.box.tolist()),
             center=(x, y),
             roll_deg=(roll_deg + 180) % 360 - 180,
-            scale=side_px / self.graphs.learned_side_px(guess.member),
-            view=self.graphs.view(guess.member),
-            landmarks=guess.landmarks,
-            graph_index=guess.graph,
+            scale=side_px / self.graphs.learned_side_px(posed.member),
+            view=self.graphs.view(posed.member),
+            landmarks=posed.landmarks,
+            graph_index=posed.graph,
         )
 
     def _score(self, evidence: float) -> float:
@@ -156,19 +107,6 @@ def _worth_pursuing(evidence: np.ndarray) -> int:
     """How many of the best places go on: all likely ones, a few doubtful ones, and always the very best."""
     likely, hopeful = int((evidence > 1).sum()), int((evidence > _HOPELESS_EVIDENCE).sum())
     return int(max(1, min(hopeful, likely + 1 + len(evidence) // 8)))
-
-
-def _likely_rolls(opinion: Opinion, bins_deg: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which place, its roll, and that roll's log chance. A part that looks alike when turned gets several."""
-    chances = softmax(opinion.rolls)
-    if len(bins_deg) < 8:
-        return np.arange(len(chances)), chances @ bins_deg, np.zeros(len(chances))
-    before, after = np.roll(chances, 1, axis=1), np.roll(chances, -1, axis=1)
-    masses = np.where((chances >= before) & (chances >= after), before + chances + after, 0)
-    fourth = np.partition(masses, -4, axis=1)[:, -4:-3]
-    place, peak = np.nonzero(masses >= np.maximum(fourth, 0.03 * masses.max(axis=1, keepdims=True)))
-    lean = (after - before)[place, peak] / masses[place, peak]
-    return place, bins_deg[peak] + lean * (bins_deg[1] - bins_deg[0]), np.log(masses[place, peak])
 
 
 def detect(
