@@ -2,11 +2,13 @@
 
 import string
 from collections.abc import Sequence
+from functools import cache
 
 import cv2
 import numpy as np
 
-_LETTERS = np.array(list(string.ascii_letters + string.digits))
+_LETTERS = string.ascii_letters + string.digits
+_SQUARE = np.array([[[-1.0, -1], [1, -1], [1, 1], [-1, 1]]])
 
 
 def cloud(rng: np.random.Generator, size: tuple[int, int], roughness: float = 0.6) -> np.ndarray:
@@ -54,50 +56,40 @@ def _draw_leaf(
     image: np.ndarray,
     rng: np.random.Generator,
     kind: float,
-    centre: np.ndarray,
-    axes: np.ndarray,
+    place: np.ndarray,
     colour: Sequence[float],
-    outlines: Sequence[np.ndarray],
+    outline: np.ndarray,
 ) -> None:
-    """One shape, spanning ±axes[0] and ±axes[1] around its centre."""
+    """One shape. `place` takes its points, which lie within ±1, to the image."""
 
     def at(points: np.ndarray) -> np.ndarray:
-        return (centre + points @ axes).astype(np.int32)
+        return cv2.transform(points, place).astype(np.int32)
 
-    radius = float(np.abs(axes[0]).max())
-    square = np.array([[-1.0, -1], [1, -1], [1, 1], [-1, 1]])
+    if kind < 0.66:
+        cv2.fillPoly(image, at(outline if kind < 0.42 else _SQUARE), colour)
+        return
+    radius = max(map(abs, place[:, 0].tolist()))
     thickness = 1 + int(radius * 0.12 * rng.random() ** 2)
-    outline = outlines[int(kind * 1e6) % len(outlines)]
-    if kind < 0.42:
-        cv2.fillPoly(image, [at(outline)], colour)
-    elif kind < 0.66:
-        cv2.fillPoly(image, [at(square)], colour)
-    elif kind < 0.76:
-        cv2.polylines(image, [at(square[:2] * 3)], False, colour, thickness)
+    if kind < 0.76:
+        cv2.polylines(image, at(_SQUARE[:, :2] * 3), False, colour, thickness)
     elif kind < 0.86:
-        cv2.polylines(
-            image,
-            [at(square if kind < 0.8 else outline[: rng.integers(3, 60)])],
-            kind < 0.8,
-            colour,
-            thickness,
-        )
+        points = _SQUARE if kind < 0.8 else outline[:, : rng.integers(3, 60)]
+        cv2.polylines(image, at(points), kind < 0.8, colour, thickness)
     elif kind < 0.93:  # slats, keys or windows
-        across, down = rng.integers(2, 9), rng.choice([1, 1, 2, 4])
-        cells = np.stack(np.meshgrid(np.arange(across), np.arange(down)), axis=-1).reshape(-1, 1, 2)
-        tiles = (2 * cells + 1 + square * rng.uniform(0.3, 0.85)) / (across, down) - 1
-        cv2.fillPoly(image, list(at(1.5 * tiles)), colour)
+        across, down = rng.integers(2, 9), (1, 1, 2, 4)[rng.integers(4)]
+        cells = np.indices((across, down)).T.reshape(-1, 1, 2)
+        tiles = (2 * cells + 1 + _SQUARE * rng.uniform(0.3, 0.85)) / (across, down) - 1
+        cv2.fillPoly(image, at(1.5 * tiles), colour)
     else:
-        text = "".join(rng.choice(_LETTERS, rng.integers(2, 9)))
-        cv2.putText(
-            image,
-            text,
-            centre.astype(int).tolist(),
-            int(rng.integers(4)),
-            min(radius, 50) / 22,
-            colour,
-            thickness,
-        )
+        text = "".join(_LETTERS[i] for i in rng.integers(len(_LETTERS), size=rng.integers(2, 9)))
+        corner, font = place[:, 2].astype(int).tolist(), int(rng.integers(4))
+        cv2.putText(image, text, corner, font, min(radius, 50) / 22, colour, thickness)
+
+
+@cache
+def _outlines() -> list[np.ndarray]:
+    rng = np.random.default_rng(0)
+    return [blob_outline(rng)[None] for _ in range(200)]
 
 
 def clutter_image(
@@ -119,18 +111,16 @@ def clutter_image(
         rng.uniform(0, 7, count),
     )
     cosine, sine, slim = np.cos(angles), np.sin(angles), rng.uniform(0.25, 1, count)
-    axes = (radii * np.array([[cosine, sine], [-sine * slim, cosine * slim]])).transpose(2, 0, 1)
-    centres, kinds, colours = (
-        rng.random((count, 2)) * size,
-        rng.random(count),
-        _colours(rng, count, palette).tolist(),
-    )
-    outlines = [blob_outline(rng) for _ in range(12)]
+    x, y = (rng.random((count, 2)) * size).T
+    across, down = radii * cosine, radii * sine
+    places = np.array([[across, -down * slim, x], [down, across * slim, y]]).transpose(2, 0, 1).copy()
+    kinds, colours = rng.random(count).tolist(), _colours(rng, count, palette).tolist()
+    outlines = [_outlines()[i] for i in rng.integers(len(_outlines()), size=count)]
     image = np.full((size[1], size[0], 3), colours[-1], np.uint8)
     for layer, leaves in enumerate(np.split(np.arange(count), [count // 5, count // 2])):
-        for i in leaves:
-            _draw_leaf(image, rng, kinds[i], centres[i], axes[i], colours[i], outlines)
+        for i in leaves.tolist():
+            _draw_leaf(image, rng, kinds[i], places[i], colours[i], outlines[i])
         shade = 1 + rng.uniform(0.03, 0.2) * cloud(rng, size, rng.uniform(0.5, 1.0))
         image = cv2.multiply(image, cv2.merge([shade] * 3), dtype=cv2.CV_8U)
-        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 1.8 - 0.5 * layer))
+        image = cv2.GaussianBlur(image, (7 - 2 * layer,) * 2, rng.uniform(0.4, 1.8 - 0.5 * layer))
     return image

@@ -23,7 +23,6 @@ from engine.refining.shapes import Shapes
 # Evidence is in the judge's log odds.
 _HOPELESS_EVIDENCE = -3.0
 _CASCADE_WEIGHT, _SECOND_LOOK_WEIGHT = 0.15, 0.65
-_MOST_PLACES_PER_LOOK = 48
 _EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = 4, 2
 """The judge learns from as many objects as false places, while a search meets far more of the latter."""
 
@@ -52,13 +51,13 @@ class Detector:
 
     def _look(self, scene: _Scene, boxes: np.ndarray) -> Opinion:
         """In parts, so that all cores have work and memory stays small."""
-        most = min(max(-(-len(boxes) // scene.cores), 4), _MOST_PLACES_PER_LOOK)
+        most = max(-(-len(boxes) // scene.cores), 2)
         parts = parallel_map(
             lambda start: self.judge.look(scene.atlas, scene.grey, boxes[start : start + most]),
             range(0, len(boxes), most),
             scene.cores,
         )
-        return parts[0] if len(parts) == 1 else Opinion(*map(np.concatenate, zip(*parts, strict=True)))
+        return self.judge.opinion(np.concatenate(parts))
 
     def find(self, scene: _Scene, places: np.ndarray) -> list[Detection]:
         """From the cascade's places (rows of box and score) to detections. Each step passes on fewer."""

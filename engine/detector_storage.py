@@ -11,7 +11,7 @@ from engine.errors import InputError
 from engine.finder.cascade import LEAVES, Cascade
 from engine.finder.channels import CHANNELS
 from engine.finder.judge import CELLS, DEPTH, PATCH_PX, Judge, output_count
-from engine.finder.network import Layer
+from engine.finder.network import Layer, Network
 from engine.finder.products import LANES
 from engine.graphs.graph import ObjectGraphs
 from engine.pixels import Frame
@@ -38,6 +38,7 @@ class _Description(BaseModel):
 
 def to_stored(detector: Detector) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     cascade, judge, shapes = detector.cascade, detector.judge, detector.shapes
+    layers = list(judge.network.layers())
     graphs, graph_arrays = detector.graphs.to_stored()
     description = _Description(
         colourless=detector.colourless,
@@ -48,7 +49,7 @@ def to_stored(detector: Detector) -> tuple[dict[str, Any], dict[str, np.ndarray]
         typical_score=cascade.typical_score,
         typical_logit=judge.typical_logit,
         zoom=judge.frame.zoom,
-        layers=[(layer.side, layer.stride) for layer in judge.layers],
+        layers=[(layer.side, layer.stride) for layer in layers],
         graphs=graphs,
     )
     arrays = {
@@ -57,8 +58,8 @@ def to_stored(detector: Detector) -> tuple[dict[str, Any], dict[str, np.ndarray]
         "cascade/leaves": cascade.leaves,
         "judge/means": judge.means,
         "judge/gains": judge.gains,
-        **{f"judge/weights{i}": layer.weights.astype(np.float16) for i, layer in enumerate(judge.layers)},
-        **{f"judge/bias{i}": layer.bias for i, layer in enumerate(judge.layers)},
+        **{f"judge/weights{i}": layer.weights.astype(np.float16) for i, layer in enumerate(layers)},
+        **{f"judge/bias{i}": layer.bias for i, layer in enumerate(layers)},
         "shapes/outlines": shapes.outlines.astype(np.float16),
         "shapes/edges": shapes.edges.astype(np.float16),
         "shapes/edge_counts": shapes.edge_counts,
@@ -113,7 +114,7 @@ def from_stored(name: str, description: Any, arrays: Mapping[str, np.ndarray]) -
     require(cells == 1 and depth == output_count(known.max_roll_deg, views), "the judge")
     means, gains = take("judge/means", "f4", DEPTH), take("judge/gains", "f4", DEPTH, limit=1)
     judge = Judge(
-        layers,
+        Network.of(layers, CELLS),
         means,
         gains,
         Frame((PATCH_PX, PATCH_PX), known.zoom),

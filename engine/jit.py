@@ -25,9 +25,17 @@ _RELAXED = {"nsz", "arcp", "contract", "afn", "reassoc"}
 np.empty(30_000_000, np.uint8)
 
 
+_OPTIONS = {"nogil": True, "fastmath": _RELAXED, "error_model": "numpy"}
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A step of an inner loop, which becomes part of the kernels that call it. It cannot make arrays."""
+    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function: cached on disk, and free of the interpreter lock so that threads can share work."""
-    compiled = numba.njit(function, nogil=True, fastmath=_RELAXED, error_model="numpy")
+    compiled = numba.njit(function, **_OPTIONS)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
         compiled.enable_caching()
     return compiled

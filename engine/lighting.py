@@ -4,10 +4,11 @@ from functools import cache
 
 import cv2
 import numpy as np
-from numba import float32, int32, uint32
+from numba import float32, int16, int32, uint8, uint32
 
-from engine.jit import kernel
-from engine.pixels import unpacked
+from engine.jit import inlined, kernel
+from engine.pixels import packed, unpacked
+from engine.vectors import Lanes, converted, load, store
 
 _LUMA = np.array([0.114, 0.587, 0.299])
 
@@ -72,49 +73,66 @@ def relight(patches: np.ndarray, colours: np.ndarray, shading: np.ndarray) -> No
                 )
 
 
+_GRAIN_PIXELS, _GRAIN_UNIT = 1 << 15, 16
+
+
 @cache
 def _grain() -> np.ndarray:
-    """Unit noise for packed pixels, mostly common to a pixel's channels as after demosaicing."""
+    """Noise for packed pixels, mostly common to a pixel's channels as after demosaicing."""
     rng = np.random.default_rng(0)
-    noise = 0.9 * rng.standard_normal((1 << 15, 1), np.float32) + 0.3 * rng.standard_normal(
-        (1 << 15, 4), np.float32
-    )
-    return noise.ravel()
+    common, own = (rng.standard_normal((_GRAIN_PIXELS, width), np.float32) for width in (1, 4))
+    return np.rint(_GRAIN_UNIT * (0.9 * common + 0.3 * own)).astype(np.int16).ravel()
+
+
+@inlined
+def _softened(before: Lanes, value: Lanes, after: Lanes, softness: int) -> Lanes:
+    """`softness` is a neighbour's weight in 64ths."""
+    return value + ((before + after - value - value) * softness + 32 >> 6)
 
 
 @kernel
 def _blur_and_grain(patches: np.ndarray, lenses: np.ndarray, starts: np.ndarray, grain: np.ndarray) -> None:
     count, rows, length = patches.shape
-    blurred = np.empty((rows, length + 8), np.float32)
+    pitch = length + 24  # a repeated pixel at either end, and room for the last vector
+    wide, blurred = np.zeros((rows, pitch), np.uint8), np.zeros(pitch, np.int16)
     for n in range(count):
-        across, down, noise = lenses[n]
+        across, down, noise = lenses[n, 0], lenses[n, 1], lenses[n, 2]
         for row in range(rows):
-            above, line, below = (
-                patches[n, max(row - 1, 0)],
-                patches[n, row],
-                patches[n, min(row + 1, rows - 1)],
-            )
-            out = blurred[row]
             for i in range(length):
-                centre = float32(line[i])
-                out[i + 4] = centre + down * (float32(above[i]) + float32(below[i]) - centre - centre)
-            for i in range(4):
-                out[i], out[length + 4 + i] = out[4 + i], out[length + i]
+                wide[row, i] = patches[n, row, i]
         for row in range(rows):
-            wide, line = blurred[row], patches[n, row]
-            speckle = grain[4 * ((starts[n] + row * 7919) % ((len(grain) - length) // 4)) :]
-            for i in range(length):
-                centre = wide[i + 4]
-                value = centre + across * (wide[i] + wide[i + 8] - centre - centre) + noise * speckle[i]
-                line[i] = np.uint8(int32(min(max(value + float32(0.5), float32(0)), float32(255))))
+            above, line, below = max(row - 1, 0) * pitch, row * pitch, min(row + 1, rows - 1) * pitch
+            for i in range(0, length, 16):
+                a, b, c = load(wide, above + i, 16), load(wide, line + i, 16), load(wide, below + i, 16)
+                store(
+                    blurred,
+                    4 + i,
+                    _softened(converted(a, int16), converted(b, int16), converted(c, int16), down),
+                )
+            store(blurred, 0, load(blurred, 4, 4))
+            store(blurred, length + 4, load(blurred, length, 4))
+            speckle = 4 * ((starts[n] + row * 7919) % (_GRAIN_PIXELS - pitch // 4))
+            for step in range(0, length, 16):
+                i = min(step, length - 16)
+                value = _softened(
+                    load(blurred, i, 16), load(blurred, i + 4, 16), load(blurred, i + 8, 16), across
+                )
+                value += load(grain, speckle + i, 16) * noise + 128 >> 8
+                store(patches, (n * rows + row) * length + i, converted(min(max(value, 0), 255), uint8))
 
 
 def photograph(patches: np.ndarray, rng: np.random.Generator) -> None:
-    """Blur or sharpen, and add sensor noise, in place."""
-    count = len(patches)
+    """Blur or sharpen, and add sensor noise, in place. Patches are from 4 to 30,000 pixels wide."""
+    count, _, width = patches.shape
+    if not 4 <= width <= 30_000:
+        raise ValueError(f"Cannot photograph patches that are {width} pixels wide.")
     softness = np.clip(rng.uniform(-0.2, 0.3, (count, 1)) + rng.normal(0, 0.06, (count, 2)), -0.25, 0.36)
-    lenses = np.column_stack([softness, 7 * rng.random(count) ** 2.5]).astype(np.float32)
+    lenses = np.column_stack([64 * softness, 256 / _GRAIN_UNIT * 7 * rng.random(count) ** 2.5])
     coarse = np.flatnonzero(rng.random(count) < 0.15)  # far away, or out of focus
-    for n in coarse:
-        cv2.GaussianBlur(unpacked(patches[n]), (0, 0), rng.uniform(0.7, 1.7), unpacked(patches[n]))
-    _blur_and_grain(patches.view(np.uint8), lenses, rng.integers(1 << 15, size=count), _grain())
+    for some in filter(len, (coarse[::2], coarse[1::2])):
+        tall = unpacked(patches[some].reshape(-1, width))
+        sigma_px = rng.uniform(0.7, 1.7)
+        taps = 2 * round(2 * sigma_px) + 1
+        patches[some] = packed(cv2.GaussianBlur(tall, (taps, taps), sigma_px)).reshape(len(some), -1, width)
+    starts = rng.integers(_GRAIN_PIXELS, size=count)
+    _blur_and_grain(patches.view(np.uint8), np.rint(lenses).astype(np.int16), starts, _grain())

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numba import uint32, uint64
+from numba import uint16, uint32
 
-from engine.jit import kernel
+from engine.jit import inlined, kernel
+from engine.vectors import Lanes, converted, load, load_pairs, prefetch, store, viewed
 
 OCTAVES = 10
 _MAX_STEP_PX = 1.7
 """Bilinear sampling aliases little up to this many source pixels per patch pixel."""
+_COUNTING = np.arange(8, dtype=np.float32)
 
 
 def packed(image: np.ndarray) -> np.ndarray:
@@ -69,13 +71,22 @@ def octaves_for(step_px: float) -> int:
     return 1 + max(0, int(np.ceil(np.log2(step_px / _MAX_STEP_PX))))
 
 
-@kernel
-def _mix(a: int, b: int, weight: int) -> int:
-    """Blend two packed pixels by weight/256, two channels per multiplication."""
-    lanes, half, rest, eight = uint32(0x00FF00FF), uint32(0x00800080), uint32(256 - weight), uint32(8)
-    even = uint32((a & lanes) * rest + (b & lanes) * uint32(weight) + half) >> eight
-    odd = uint32((a >> eight & lanes) * rest + (b >> eight & lanes) * uint32(weight) + half)
-    return uint32(even & lanes | odd & uint32(0xFF00FF00))
+@inlined
+def _mix_bytes(a: Lanes, b: Lanes, weight: Lanes) -> Lanes:
+    return ((a << 8) + (b - a) * weight + 128) >> 8
+
+
+@inlined
+def _bytes_of(pixels: Lanes) -> tuple[Lanes, Lanes]:
+    """Blue and red, then green and opacity, each with room to be multiplied."""
+    return viewed(pixels, uint16) & 255, viewed(pixels, uint16) >> 8
+
+
+@inlined
+def _mix(a: tuple[Lanes, Lanes], b: tuple[Lanes, Lanes], weight: Lanes) -> tuple[Lanes, Lanes]:
+    """Blend by weight/256."""
+    both = viewed(weight | weight << 16, uint16)
+    return _mix_bytes(a[0], b[0], both), _mix_bytes(a[1], b[1], both)
 
 
 @kernel
@@ -88,29 +99,35 @@ def sample(pixels: np.ndarray, octaves: np.ndarray, matrix: np.ndarray, out: np.
     start, width, height = octaves[octave]
     unit = 256 / (1 << octave)  # positions count in 256ths of a pixel
     rows, columns = out.shape
-    x_step, y_step = np.float32(matrix[0, 0] * unit), np.float32(matrix[1, 0] * unit)
-    x_limit, y_limit = np.float32(256 * (width - 1)), np.float32(256 * (height - 1))
-    work = np.empty((7, columns), np.uint32)
-    index, x_part, y_part = work[0], work[1], work[2]
-    upper_left, upper_right, lower_left, lower_right = work[3], work[4], work[5], work[6]
-    upper, lower, pitch = pixels[start:], pixels[start + width :], uint32(width)
-    # Three loops a row, so that the first and last vectorise although the reads between them cannot.
+    x_step, y_step = matrix[0, 0] * unit, matrix[1, 0] * unit
+    ahead = start + int(matrix[1, 1] * unit / 64) * width + int(matrix[0, 1] * unit / 64)  # four rows on
+    work = np.empty((4, columns + 8), np.uint32)
+    places, x_parts, y_parts, line = work[0], work[1], work[2], work[3]
     for row in range(rows):
-        x0 = np.float32((matrix[0, 0] / 2 + matrix[0, 1] * (row + 0.5) + matrix[0, 2]) * unit - 127.5)
-        y0 = np.float32((matrix[1, 0] / 2 + matrix[1, 1] * (row + 0.5) + matrix[1, 2]) * unit - 127.5)
-        for i in range(columns):
-            x = np.int32(min(max(x0 + x_step * np.float32(np.int32(i)), np.float32(0)), x_limit))
-            y = np.int32(min(max(y0 + y_step * np.float32(np.int32(i)), np.float32(0)), y_limit))
-            index[i] = uint32(uint32(y >> 8) * pitch + uint32(x >> 8))
-            x_part[i], y_part[i] = x & 255, y & 255
-        for i in range(columns):
-            at = uint64(index[i])
-            upper_left[i], upper_right[i] = upper[at], upper[at + uint64(1)]
-            lower_left[i], lower_right[i] = lower[at], lower[at + uint64(1)]
-        line = out[row]
-        for i in range(columns):
-            above = _mix(upper_left[i], upper_right[i], x_part[i])
-            line[i] = _mix(above, _mix(lower_left[i], lower_right[i], x_part[i]), y_part[i])
+        x0 = (matrix[0, 0] / 2 + matrix[0, 1] * (row + 0.5) + matrix[0, 2]) * unit - 127.5
+        y0 = (matrix[1, 0] / 2 + matrix[1, 1] * (row + 0.5) + matrix[1, 2]) * unit - 127.5
+        across = load(_COUNTING, 0, 8)
+        for i in range(0, columns, 8):
+            x = converted(min(max(across * x_step + x0, 0), 256 * (width - 1)), uint32)
+            y = converted(min(max(across * y_step + y0, 0), 256 * (height - 1)), uint32)
+            store(places, i, (y >> 8) * width + (x >> 8))
+            store(x_parts, i, x & 255)
+            store(y_parts, i, y & 255)
+            across += 8
+        for i in range(0, columns, 8):
+            prefetch(pixels, ahead + places[i])
+            prefetch(pixels, ahead + places[i] + width)
+            at, x_part = load(places, i, 8), load(x_parts, i, 8)
+            left, right = load_pairs(pixels, start, at)
+            above = _mix(_bytes_of(left), _bytes_of(right), x_part)
+            left, right = load_pairs(pixels, start + width, at)
+            low, high = _mix(above, _mix(_bytes_of(left), _bytes_of(right), x_part), load(y_parts, i, 8))
+            if i + 8 <= columns:
+                store(out, row * columns + i, low | high << 8)
+            else:
+                store(line, 0, low | high << 8)
+                for rest in range(columns - i):
+                    out[row, i + rest] = line[rest]
 
 
 @kernel
@@ -121,14 +138,24 @@ def _cut(
         sample(pixels, table[images[n]], matrices[n], out[n])
 
 
+@inlined
+def _cover(canvas: Lanes, colour: Lanes, shape: Lanes) -> Lanes:
+    low, high = _mix(_bytes_of(canvas), _bytes_of(colour), (shape >> 24) + (shape >> 31))
+    return low | high << 8
+
+
 @kernel
 def paste(canvases: np.ndarray, which: np.ndarray, colours: np.ndarray, shapes: np.ndarray) -> None:
     """Lay colours[n] over canvases[which[n]], with the opacity of shapes[n]."""
+    size = canvases.shape[1] * canvases.shape[2]
     for n in range(len(which)):
-        canvas, colour, shape = canvases[which[n]].ravel(), colours[n].ravel(), shapes[n].ravel()
-        for i in range(len(canvas)):
-            opacity = shape[i] >> uint32(24)
-            canvas[i] = _mix(canvas[i], colour[i], uint32(opacity + (opacity >> uint32(7))))
+        under, over = which[n] * size, n * size
+        for i in range(0, size - 7, 8):
+            old, new = load(canvases, under + i, 8), load(colours, over + i, 8)
+            store(canvases, under + i, _cover(old, new, load(shapes, over + i, 8)))
+        for i in range(size - size % 8, size):
+            old_one, new_one = load(canvases, under + i, 1), load(colours, over + i, 1)
+            store(canvases, under + i, _cover(old_one, new_one, load(shapes, over + i, 1)))
 
 
 def placing(linear: np.ndarray, patch_points: np.ndarray, image_points: np.ndarray) -> np.ndarray:

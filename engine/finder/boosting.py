@@ -6,14 +6,16 @@ learning take a second where a general boosting library takes a minute.
 
 import numpy as np
 
-from engine.finder.cascade import DEPTH, LEAVES, leaf_of
+from engine.finder.cascade import BLOCK, DEPTH, LEAVES, repeated, tree_answers, signed
 from engine.jit import kernel
+from engine.vectors import store
 
 _BINS = 32
 _BIN_WIDTH = 256 // _BINS
 _DRAWN_SAMPLES = 2500
 _DRAWN_FEATURES = 160
 _LEARNING_RATE = 0.6
+_LEAF_NUMBERS = repeated(np.arange(LEAVES, dtype=np.int8))
 
 
 @kernel
@@ -61,12 +63,16 @@ def _grow(
 
 
 @kernel
+def _walk(values: np.ndarray, offsets: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    reached = np.empty(values.shape[1] + BLOCK, np.int8)
+    for first in range(0, values.shape[1], BLOCK):
+        store(reached, first, tree_answers(values, first, offsets, limits, _LEAF_NUMBERS, 0))
+    return reached[:-BLOCK]
+
+
 def _leaves_reached(values: np.ndarray, features: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    count, cells = values.shape[1], values.ravel()
-    offsets, reached = (features.astype(np.int64) * count).astype(np.uint64), np.empty(count, np.int64)
-    for i in range(count):
-        reached[i] = leaf_of(cells, i, offsets, thresholds)
-    return reached
+    """For `signed` values."""
+    return _walk(values, features.astype(np.uint32) * values.shape[1], repeated(thresholds ^ 128))
 
 
 class Booster:
@@ -80,7 +86,7 @@ class Booster:
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Each sample's score under the trees so far."""
-        total = np.zeros(values.shape[1], np.float32)
+        total, values = np.zeros(values.shape[1], np.float32), signed(values)
         for features, thresholds, leaves in zip(self.features, self.thresholds, self.leaves, strict=True):
             total += leaves[_leaves_reached(values, features, thresholds)]
         return total
@@ -89,7 +95,7 @@ class Booster:
         values = np.concatenate([positives, negatives], axis=1)
         positive = np.arange(values.shape[1]) < positives.shape[1]
         signs = np.where(positive, 1, -1).astype(np.float32)
-        sums = self.sums(values)
+        sums, with_sign = self.sums(values), signed(values)
         # New negatives are those that scored high: recentre, or the next trees would just lower every score.
         sums -= (np.quantile(sums[positive], 0.15) + np.quantile(sums[~positive], 0.85)) / 2
         while len(self.leaves) < total_trees:
@@ -104,7 +110,7 @@ class Booster:
                 : _DRAWN_FEATURES * (4 if len(self.leaves) < 8 else 1)
             ]
             features, thresholds = _grow(values, drawn, positive, offered)
-            reached = _leaves_reached(values, features, thresholds)
+            reached = _leaves_reached(with_sign, features, thresholds)
             mass = (
                 np.bincount(2 * reached + positive, weights, 2 * LEAVES).reshape(LEAVES, 2)
                 + cumulative[-1] / 400

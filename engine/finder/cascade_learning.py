@@ -27,7 +27,7 @@ def background_maps(
     """Fresh views of the backgrounds, and their channels."""
     frame = Frame((_CANVAS_PX, _CANVAS_PX), (object_px, object_px))
     views = studio.backgrounds.random_views(rng, frame, studio.random_grey(rng, count))
-    return views, channels(studio.backgrounds.cut(views, frame), views.grey)
+    return views, channels(studio.backgrounds.cut(views, frame), views.grey, False)
 
 
 def _windows_at(maps: np.ndarray, found: np.ndarray, window: np.ndarray) -> np.ndarray:
@@ -46,7 +46,7 @@ def learn_cascade(studio: Studio, rng: np.random.Generator) -> Cascade:
 
     def windows(pixels: np.ndarray, grey: np.ndarray) -> np.ndarray:
         inner = np.s_[_MARGIN_CELLS:-_MARGIN_CELLS]
-        return channels(pixels, grey)[:, :, inner, inner].reshape(len(pixels), -1)
+        return channels(pixels, grey, False)[:, :, inner, inner].reshape(len(pixels), -1)
 
     def objects(rng: np.random.Generator, count: int) -> np.ndarray:
         sides = 2 ** (rng.uniform(-0.6, 0.6, count) / LEVELS_PER_OCTAVE)

@@ -5,12 +5,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numba import float32
 
 from engine.finder.channels import CELL_PX, CHANNELS, channels
-from engine.finder.network import Layer, activations
+from engine.finder.network import Network, respond
 from engine.finder.products import LANES
 from engine.jit import kernel
-from engine.pixels import Atlas, Frame
+from engine.pixels import Atlas, Frame, sample
+from engine.vectors import converted, load, store
 
 PATCH_PX = 64
 OBJECT_PX = 48
@@ -18,19 +20,22 @@ CELLS = PATCH_PX // CELL_PX - 2
 """The outermost cells of a patch are spoilt by its border."""
 DEPTH = CHANNELS + 1
 
-# The network's outputs. Lengths are in units of the object size that the patch was cut for.
-SCORE, BOX_SHIFT, BOX_LOG_SIZE, CENTRE_SHIFT, LOG_SIDE = 0, slice(1, 3), slice(3, 5), slice(5, 7), 7
+# Where the network's outputs begin. It gives shifts from the patch's middle and the logarithms of lengths,
+# both in units of the object size that the patch was cut for.
+SCORE, BOX, BOX_SIZE, CENTRE, SIDE = 0, 1, 3, 5, 7
 ROLLS = 8
 """From here on: one output per roll bin, then one per view."""
 GEOMETRY_GAIN = 5.0
 """Brings the geometric outputs to about unit spread."""
 ROLL_STEP_DEG = 15
-_UPRIGHT, _ORIGIN = np.eye(2), np.zeros(2)
+_AT_ONCE = 6
+"""Patches that go through the network together: few enough to stay in the cache."""
 
 
 @kernel
-def _interleaved(maps: np.ndarray) -> np.ndarray:
-    cells = np.zeros((len(maps), CELLS, CELLS, DEPTH), np.uint8)
+def describe(patches: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    """uint8 cells [patch, row, column, channel] of packed patches."""
+    maps, cells = channels(patches, grey, True), np.zeros((len(patches), CELLS, CELLS, DEPTH), np.uint8)
     for n in range(len(maps)):
         for y in range(CELLS):
             for x in range(CELLS):
@@ -39,20 +44,53 @@ def _interleaved(maps: np.ndarray) -> np.ndarray:
     return cells
 
 
-def describe(patches: np.ndarray, grey: np.ndarray) -> np.ndarray:
-    """uint8 cells [patch, row, column, channel] of packed patches."""
-    return _interleaved(channels(patches, grey, colour_edges=True))
+@kernel
+def standardised(cells: np.ndarray, which: np.ndarray, means: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """The chosen samples as the network's input."""
+    out, size = np.empty((len(which), CELLS, CELLS, DEPTH), np.float32), CELLS * CELLS * DEPTH
+    mean, gain = load(means, 0, DEPTH), load(gains, 0, DEPTH)
+    for n in range(len(which)):
+        for i in range(0, size, DEPTH):
+            store(
+                out, n * size + i, (converted(load(cells, which[n] * size + i, DEPTH), float32) - mean) * gain
+            )
+    return out
 
 
 @kernel
-def standardised(cells: np.ndarray, which: np.ndarray, means: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """The chosen samples as the network's input; `means` and `gains` have one sample's shape, flattened."""
-    out = np.empty((len(which), CELLS, CELLS, DEPTH), np.float32)
-    for n in range(len(which)):
-        source, target = cells[which[n]].ravel(), out[n].ravel()
-        for i in range(len(means)):
-            target[i] = (np.float32(source[i]) - means[i]) * gains[i]
-    return out
+def _look(
+    pixels: np.ndarray,
+    octaves: np.ndarray,
+    grey: bool,
+    boxes: np.ndarray,
+    zoom: tuple[float, float],
+    means: np.ndarray,
+    gains: np.ndarray,
+    network: Network,
+) -> np.ndarray:
+    """The network's answers around each box, with the geometry turned into the image's pixels."""
+    answers, matrix = np.empty((len(boxes), network.shapes[-1, -1])), np.zeros((2, 3))
+    for first in range(0, len(boxes), _AT_ONCE):
+        some = boxes[first : first + _AT_ONCE]
+        patches = np.empty((len(some), PATCH_PX, PATCH_PX), np.uint32)
+        for n in range(len(some)):
+            for axis in range(2):
+                matrix[axis, axis] = max(some[n, 2], some[n, 3]) / zoom[axis]
+                matrix[axis, 2] = some[n, axis] + (some[n, 2 + axis] - PATCH_PX * matrix[axis, axis]) / 2
+            sample(pixels, octaves, matrix, patches[n])
+        cells = describe(patches, np.full(len(some), grey))
+        raw = respond(network, standardised(cells, np.arange(len(some)), means, gains))[0]
+        for n in range(len(some)):
+            out, side_px = answers[first + n], max(some[n, 2], some[n, 3])
+            for unit in range(len(out)):
+                out[unit] = min(raw[n, unit] / GEOMETRY_GAIN, 0.7) if SCORE < unit < ROLLS else raw[n, unit]
+            out[SIDE] = side_px * np.exp(out[SIDE])
+            for axis in range(2):
+                middle = some[n, axis] + some[n, 2 + axis] / 2
+                out[BOX_SIZE + axis] = side_px * np.exp(out[BOX_SIZE + axis])
+                out[BOX + axis] = middle + side_px * out[BOX + axis] - out[BOX_SIZE + axis] / 2
+                out[CENTRE + axis] = middle + side_px * out[CENTRE + axis]
+    return answers
 
 
 def roll_bins_deg(max_roll_deg: float) -> np.ndarray:
@@ -88,7 +126,7 @@ class Opinion(NamedTuple):
 
 @dataclass(frozen=True)
 class Judge:
-    layers: list[Layer]
+    network: Network
     means: np.ndarray
     gains: np.ndarray
     """With `means`, these standardise each channel."""
@@ -103,31 +141,18 @@ class Judge:
     def roll_bins_deg(self) -> np.ndarray:
         return roll_bins_deg(self.max_roll_deg)
 
-    @cached_property
-    def _scaling(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.tile(self.means, CELLS**2), np.tile(self.gains, CELLS**2)
+    def look(self, atlas: Atlas, grey: bool, boxes: np.ndarray) -> np.ndarray:
+        """The answers around these boxes in the atlas's first image, as `opinion` takes them."""
+        scaling = self.frame.zoom, self.means, self.gains
+        return _look(atlas.pixels, atlas.table[0], grey, np.ascontiguousarray(boxes), *scaling, self.network)
 
-    def inputs(self, cells: np.ndarray, which: np.ndarray) -> np.ndarray:
-        return standardised(cells, which, *self._scaling)
-
-    def outputs(self, cells: np.ndarray) -> np.ndarray:
-        return activations(self.layers, self.inputs(cells, np.arange(len(cells))))[-1][:, 0, 0]
-
-    def look(self, atlas: Atlas, grey: bool, boxes: np.ndarray) -> Opinion:
-        """Judge the first image of the atlas around these boxes."""
-        count, sides_px = len(boxes), boxes[:, 2:].max(axis=1, keepdims=True)
-        centres = boxes[:, :2] + boxes[:, 2:] / 2
-        matrices = self.frame.matrices(_UPRIGHT * sides_px[..., None], _ORIGIN, centres)
-        patches = atlas.cut(np.zeros(count, np.int64), matrices, self.frame.size)
-        outputs = self.outputs(describe(patches, np.full(count, grey)))
-        geometry = np.minimum(outputs[:, :ROLLS] / GEOMETRY_GAIN, 0.7)
-        shifts, lengths = geometry * sides_px, np.exp(geometry) * sides_px
-        sizes, members = lengths[:, BOX_LOG_SIZE], ROLLS + len(self.roll_bins_deg)
+    def opinion(self, answers: np.ndarray) -> Opinion:
+        members = ROLLS + len(self.roll_bins_deg)
         return Opinion(
-            outputs[:, SCORE],
-            np.concatenate([centres + shifts[:, BOX_SHIFT] - sizes / 2, sizes], axis=1),
-            centres + shifts[:, CENTRE_SHIFT],
-            lengths[:, LOG_SIDE],
-            outputs[:, ROLLS:members],
-            outputs[:, members : members + self.views],
+            answers[:, SCORE],
+            answers[:, BOX:CENTRE],
+            answers[:, CENTRE:SIDE],
+            answers[:, SIDE],
+            answers[:, ROLLS:members],
+            answers[:, members : members + self.views],
         )

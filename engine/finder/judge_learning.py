@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.finder import judge as outputs
 from engine.finder.cascade import Cascade
 from engine.finder.cascade_learning import background_maps
 from engine.finder.channels import CELL_PX, COLOURLESS
@@ -19,8 +18,16 @@ from engine.finder.judge import (
     ROLLS,
     Judge,
     describe,
-    softmax,
+    BOX,
+    BOX_SIZE,
+    CENTRE,
+    SIDE,
+    SCORE,
+    roll_bins_deg,
+    output_count,
+    standardised,
 )
+from engine.finder.network import respond
 from engine.finder.optimiser import Batch, Trainer
 from engine.finder.studio import Studio, in_batches
 from engine.jit import kernel
@@ -33,6 +40,7 @@ _POSITIVES, _NEGATIVES, _DECOYS = 15000, 10000, 6000
 _STEPS, _HALF_BATCH = 1000, 64
 _STEPS_PER_DRAW = 50
 _MAX_STRETCH = 2.0
+_EASY_ERROR = 0.1
 
 
 class _Positives(NamedTuple):
@@ -51,9 +59,8 @@ def _positives(
     box_centres = rng.normal(0, 0.08, (count, 2)) * spread * np.sqrt(studio.extent)
     pixels, grey, poses, sides, centres = studio.objects(rng, frame, box_sides, box_centres)
     geometry = np.zeros((count, ROLLS), np.float32)
-    geometry[:, outputs.BOX_SHIFT], geometry[:, outputs.CENTRE_SHIFT] = box_centres, centres
-    geometry[:, outputs.BOX_LOG_SIZE] = np.log(poses.box_size * sides[:, None])
-    geometry[:, outputs.LOG_SIDE] = np.log(sides)
+    geometry[:, BOX:BOX_SIZE], geometry[:, CENTRE:SIDE] = box_centres, centres
+    geometry[:, BOX_SIZE:CENTRE], geometry[:, SIDE] = np.log(poses.box_size * sides[:, None]), np.log(sides)
     member = members[poses.mirrored.astype(int), poses.sprite]
     return _Positives(describe(pixels, grey), geometry * GEOMETRY_GAIN, poses.roll_deg, member)
 
@@ -80,7 +87,7 @@ def _vary(
     """Against learning by heart: cover parts of a batch with its negatives (the second half); add noise."""
     count = len(inputs)
     for n in range(count):
-        chance, donor, x, y, width, height, start = draws[n]
+        chance, donor, x, y, width, height, start, _ = draws[n]
         if chance < patch_share:
             source, left, top = (
                 inputs[count // 2 + int(donor * count / 2)],
@@ -95,6 +102,44 @@ def _vary(
         grain = noise[int(start * (len(noise) - len(values))) :]
         for i in range(len(values)):
             values[i] += np.float32(spread) * grain[i]
+
+
+@kernel
+def _cross_entropy(logits: np.ndarray, weight: float, gradient: np.ndarray) -> None:
+    """Turn the wanted chances in `gradient` into the loss's gradient."""
+    odds = np.exp(logits - logits.max())
+    total = odds.sum()
+    for i in range(len(odds)):
+        gradient[i] = weight * (odds[i] / total - gradient[i])
+
+
+@kernel
+def _loss_gradient(
+    geometry: np.ndarray,
+    rolls: np.ndarray,
+    members: np.ndarray,
+    errors: np.ndarray,
+    which: np.ndarray,
+    luck: np.ndarray,
+    answers: np.ndarray,
+) -> np.ndarray:
+    """Of logistic loss on the score, Huber loss on the geometry, and cross-entropy on roll and view."""
+    gradient, views = np.zeros_like(answers), ROLLS + rolls.shape[1]
+    for n, sample in enumerate(which):
+        error = 0.5 + 0.5 * np.tanh(answers[n, SCORE] / 2) - (sample < len(members))
+        errors[sample] = abs(error)
+        if sample >= len(members):
+            # An easy negative mostly sits out, and counts the more when it does not.
+            gradient[n, SCORE] = max(error, _EASY_ERROR) * (error > luck[n] * _EASY_ERROR)
+            continue
+        for i in range(ROLLS):
+            gradient[n, i] = min(max(answers[n, i] - geometry[sample, i], -0.5), 0.5)
+        for i in range(rolls.shape[1]):
+            gradient[n, ROLLS + i] = rolls[sample, i]
+        gradient[n, SCORE], gradient[n, views + members[sample]] = error, 1
+        _cross_entropy(answers[n, ROLLS:views], 0.4, gradient[n, ROLLS:views])
+        _cross_entropy(answers[n, views:], 0.3, gradient[n, views:])
+    return gradient
 
 
 class _Lessons:
@@ -123,19 +168,8 @@ class _Lessons:
         ]
         return np.stack(halves, axis=1)
 
-    def gradient(self, which: np.ndarray, answers: np.ndarray) -> np.ndarray:
-        """Of logistic loss on the score, Huber loss on the geometry, and cross-entropy on roll and view."""
-        count, members = len(which) // 2, ROLLS + self._rolls.shape[1]
-        ours, guesses, gradient = which[:count], answers[:count], np.zeros_like(answers)
-        gradient[:count, :ROLLS] = 1.0 * np.clip(guesses[:, :ROLLS] - self._geometry[ours], -0.5, 0.5)
-        gradient[:count, ROLLS:members] = 0.4 * (softmax(guesses[:, ROLLS:members]) - self._rolls[ours])
-        chances = softmax(guesses[:, members:])
-        chances[np.arange(count), self._members[ours]] -= 1
-        gradient[:count, members:] = 0.3 * chances
-        error = 0.5 + 0.5 * np.tanh(answers[:, outputs.SCORE] / 2) - (which < self._count)
-        self._errors[which] = np.abs(error)
-        gradient[:, outputs.SCORE] = error
-        return gradient
+    def gradient(self, which: np.ndarray, luck: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        return _loss_gradient(self._geometry, self._rolls, self._members, self._errors, which, luck, answers)
 
 
 def learn_judge(
@@ -153,14 +187,14 @@ def learn_judge(
     negatives += in_batches(
         lambda rng, count: describe(*studio.decoys(rng, count, frame)), effort * _DECOYS, rng
     )
-    bins_deg = outputs.roll_bins_deg(studio.max_roll_deg)
+    bins_deg = roll_bins_deg(studio.max_roll_deg)
     lessons = _Lessons(positives, np.concatenate(negatives), bins_deg)
     some = lessons.cells[::40].reshape(-1, DEPTH).astype(np.float32)
     trainer = Trainer(
-        DEPTH, [*_HIDDEN_LAYERS, (outputs.output_count(studio.max_roll_deg, member_count), 1, 1)], rng
+        CELLS, DEPTH, [*_HIDDEN_LAYERS, (output_count(studio.max_roll_deg, member_count), 1, 1)], rng
     )
     judge = Judge(
-        trainer.layers,
+        trainer.network,
         some.mean(axis=0),
         1 / (some.std(axis=0) + 10),
         frame,
@@ -171,9 +205,9 @@ def learn_judge(
     noise = rng.standard_normal(1 << 15, np.float32)
 
     def half_batch(which: np.ndarray, draws: np.ndarray) -> Batch:
-        inputs = judge.inputs(lessons.cells, which)
+        inputs = standardised(lessons.cells, which, judge.means, judge.gains)
         _vary(inputs, draws, noise, 0.25, 0.3)
-        return inputs, partial(lessons.gradient, which)
+        return inputs, partial(lessons.gradient, which, draws[:, 7].copy())
 
     steps = round(effort * _STEPS)
     for step in range(steps):
@@ -181,10 +215,11 @@ def learn_judge(
             drawn = lessons.draw(rng, _STEPS_PER_DRAW)
         done = (step + 1) / steps
         halves = [
-            partial(half_batch, which, rng.random((len(which), 7))) for which in drawn[step % _STEPS_PER_DRAW]
+            partial(half_batch, which, rng.random((len(which), 8))) for which in drawn[step % _STEPS_PER_DRAW]
         ]
         trainer.step(halves, pace=min(done / 0.05, (1 - done) / 0.8, 1))
-    for layer in judge.layers:
+    for layer in judge.network.layers():
         layer.weights[:] = layer.weights.astype(np.float16)  # as the model file will hold them
     fresh = _positives(studio, frame, members, rng, 300).cells
-    return replace(judge, typical_logit=float(np.median(judge.outputs(fresh)[:, outputs.SCORE])))
+    answers = respond(judge.network, standardised(fresh, np.arange(len(fresh)), judge.means, judge.gains))[0]
+    return replace(judge, typical_logit=float(np.median(answers[:, SCORE])))

@@ -1,13 +1,14 @@
 """A very small convolutional network over channel cells: its answers, and their gradients."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import float32
+from numba import float32, uint64
 
-from engine.finder.products import add_product
+from engine.finder.products import LANES, add_product, spaced
 from engine.jit import kernel
+from engine.vectors import load, store
 
 
 class Layer(NamedTuple):
@@ -20,100 +21,113 @@ class Layer(NamedTuple):
     stride: int
 
 
+class Network(NamedTuple):
+    """Layers in the form that kernels take. All but the last are rectified, and the last has one cell."""
+
+    values: np.ndarray
+    """Each layer's weights, then its bias."""
+    shapes: np.ndarray
+    """Per layer: its start in `values`, its input's cells a side and depth, then side, stride and units."""
+
+    @classmethod
+    def of(cls, layers: Sequence[Layer], cells: int) -> "Network":
+        shapes, start = [], 0
+        for weights, bias, side, stride in layers:
+            shapes.append((start, cells, len(weights) // side**2, side, stride, len(bias)))
+            start, cells = start + weights.size + bias.size, (cells - side) // stride + 1
+        values = np.concatenate([part.ravel() for layer in layers for part in layer[:2]], dtype=np.float32)
+        return cls(values, np.array(shapes, np.int64))
+
+    def layers(self) -> Iterator[Layer]:
+        """They share the network's memory."""
+        for start, _, depth, side, stride, units in self.shapes.tolist():
+            rows = self.values[start : start + (side * side * depth + 1) * units].reshape(-1, units)
+            yield Layer(rows[:-1], rows[-1], side, stride)
+
+
 @kernel
-def _squares(shape: tuple[int, int, int, int], side: int, stride: int) -> tuple[np.ndarray, np.ndarray]:
+def _squares(
+    samples: np.ndarray, size: int, depth: int, side: int, stride: int
+) -> tuple[np.ndarray, np.ndarray]:
     """In flattened cells [sample, row, column, channel]: each square's start, and the offsets within one."""
-    count, size, _, depth = shape
     across = (size - side) // stride + 1
-    starts, steps = np.empty(count * across * across, np.int64), np.empty(side * side * depth, np.int64)
-    for n in range(count):
+    starts, steps = (
+        np.empty((len(samples), across, across), np.uint32),
+        np.empty((side, side * depth), np.uint32),
+    )
+    for n in range(len(samples)):
         for y in range(across):
             for x in range(across):
-                starts[(n * across + y) * across + x] = ((n * size + y * stride) * size + x * stride) * depth
+                starts[n, y, x] = ((samples[n] * size + y * stride) * size + x * stride) * depth
     for y in range(side):
         for i in range(side * depth):
-            steps[y * side * depth + i] = y * size * depth + i
-    return starts, steps
+            steps[y, i] = y * size * depth + i
+    return starts.ravel(), steps.ravel()
 
 
 @kernel
-def _respond(
-    cells: np.ndarray, weights: np.ndarray, bias: np.ndarray, side: int, stride: int, rectified: bool
-) -> np.ndarray:
-    starts, steps = _squares(cells.shape, side, stride)
-    out = np.empty((len(starts), len(bias)), np.float32)
-    for row in range(len(out)):
-        for unit in range(len(bias)):
-            out[row, unit] = bias[unit]
-    add_product(cells.ravel(), starts, steps, weights, out)
-    if rectified:
-        flat = out.ravel()
-        for i in range(len(flat)):
-            flat[i] = max(flat[i], float32(0))
-    across = (cells.shape[1] - side) // stride + 1
-    return out.reshape(len(cells), across, across, len(bias))
+def _output_starts(shapes: np.ndarray, count: int) -> np.ndarray:
+    """Where each layer's outputs begin among the activations, and where the last end."""
+    starts = np.zeros(len(shapes) + 1, np.int64)
+    for index in range(len(shapes)):
+        _, size, _, side, stride, units = shapes[index]
+        starts[index + 1] = starts[index] + count * ((size - side) // stride + 1) ** 2 * units
+    return starts
 
 
 @kernel
-def _add_gradient(
-    cells: np.ndarray, error: np.ndarray, weights: np.ndarray, bias: np.ndarray, side: int, stride: int
+def respond(network: Network, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For inputs [sample, row, column, channel]: the answers [sample, unit], and all layers' activations."""
+    count, values, shapes = len(inputs), network.values, network.shapes
+    bounds, samples, cells = _output_starts(shapes, count), spaced(count, 1), inputs.ravel()
+    activations = np.empty(bounds[-1], np.float32)
+    for index in range(len(shapes)):
+        start, size, depth, side, stride, units = shapes[index]
+        starts, steps = _squares(samples, size, depth, side, stride)
+        out, bias = activations[bounds[index] : bounds[index + 1]], start + len(steps) * units
+        for unit in range(0, units, LANES):
+            lanes = load(values, bias + unit, LANES)
+            for at in range(unit, len(out), units):
+                store(out, at, lanes)
+        add_product(cells, starts, steps, values[start:], out, spaced(len(starts), units), spaced(units, 1))
+        for at in range(0, len(out) if index < len(shapes) - 1 else 0, LANES):
+            store(out, at, max(load(out, at, LANES), 0))
+        cells = out
+    return cells.reshape(count, shapes[-1, -1]), activations
+
+
+@kernel
+def add_gradient(
+    network: Network, inputs: np.ndarray, activations: np.ndarray, errors: np.ndarray, gradient: np.ndarray
 ) -> None:
-    starts, steps = _squares(cells.shape, side, stride)
-    add_product(cells.ravel(), steps, starts, error, weights)
-    for row in range(len(error)):
-        for unit in range(len(bias)):
-            bias[unit] += error[row, unit]
+    """Add to `gradient` that of a loss, given its gradient `errors` in the answers that `respond` gave.
 
-
-@kernel
-def _error_before(
-    cells: np.ndarray, error: np.ndarray, transposed: np.ndarray, side: int, stride: int
-) -> np.ndarray:
-    """The error [sample · row · column, channel] of the rectified cells that a layer read."""
-    starts, steps = _squares(cells.shape, side, stride)
-    units, run = error.shape[1], side * cells.shape[3]
-    total, active = np.zeros(cells.size, np.float32), cells.ravel()
-    shares, rows, columns = (
-        np.empty((48, len(steps)), np.float32),
-        np.arange(len(error)) * units,
-        np.arange(units),
-    )
-    flat = shares.ravel()
-    for first in range(0, len(starts), len(shares)):
-        some = rows[first : first + len(shares)]
-        flat[:] = 0
-        add_product(error.ravel(), some, columns, transposed, shares)
-        for square in range(len(some)):
-            for line in range(side):
-                target, source = (
-                    np.uint64(starts[first + square] + steps[line * run]),
-                    np.uint64((square * side + line) * run),
-                )
-                for i in range(np.uint64(run)):
-                    total[target + i] += flat[source + i]
-    for i in range(len(total)):
-        total[i] = total[i] if active[i] > 0 else float32(0)
-    return total.reshape(-1, cells.shape[3])
-
-
-def activations(layers: Sequence[Layer], cells: np.ndarray) -> list[np.ndarray]:
-    """The input [sample, row, column, channel], then each layer's output; all but the last are rectified."""
-    result = [cells]
-    for layer in layers:
-        result.append(_respond(result[-1], *layer, layer is not layers[-1]))
-    return result
-
-
-def add_gradients(
-    layers: Sequence[Layer],
-    cells: np.ndarray,
-    loss_gradient: Callable[[np.ndarray], np.ndarray],
-    gradients: Sequence[Layer],
-) -> None:
-    """Add to `gradients` those of a loss, given its gradient as a function of the outputs [sample, unit]."""
-    *inputs, outputs = activations(layers, cells)
-    error = loss_gradient(outputs[:, 0, 0])
-    for layer, gradient, read in reversed(list(zip(layers, gradients, inputs, strict=True))):
-        _add_gradient(read, error, *gradient)
-        if read is not cells:
-            error = _error_before(read, error, layer.weights.T.copy(), layer.side, layer.stride)
+    A sample whose errors are all zero costs nothing.
+    """
+    samples = np.array([n for n in range(len(errors)) if errors[n].any()], np.uint32)
+    bounds, error = _output_starts(network.shapes, len(inputs)), errors[samples].ravel()
+    for index in range(len(network.shapes) - 1, -1, -1):
+        start, size, depth, side, stride, units = network.shapes[index]
+        cells = activations[bounds[index - 1] :] if index else inputs.ravel()
+        starts, steps = _squares(samples, size, depth, side, stride)
+        terms, each_unit = len(steps), spaced(units, 1)
+        add_product(cells, steps, starts, error, gradient[start:], spaced(terms, units), each_unit)
+        for unit in range(0, units, LANES):
+            total = load(gradient, start + terms * units + unit, LANES)
+            for at in range(unit, len(error), units):
+                total += load(error, at, LANES)
+            store(gradient, start + terms * units + unit, total)
+        if not index:
+            break
+        transposed, length = np.empty(units * terms, np.float32), size * size * depth
+        for unit in range(units):
+            for term in range(terms):
+                transposed[uint64(unit * terms + term)] = network.values[uint64(start + term * units + unit)]
+        before = np.zeros(len(samples) * length, np.float32)
+        targets = _squares(spaced(len(samples), 1), size, depth, side, stride)[0]
+        add_product(error, spaced(len(starts), units), each_unit, transposed, before, targets, steps)
+        for n in range(len(samples)):
+            own, active = before[n * length :], cells[samples[n] * length :]
+            for i in range(length):
+                own[i] = own[i] if active[i] > 0 else float32(0)
+        error = before

@@ -1,81 +1,72 @@
-"""The one matrix product behind the network's layers and their gradients.
+"""The one matrix product behind the network's layers, their gradients and their updates.
 
-It reads its left operand through offset tables, so a convolution needs no unfolded copy of its input. BLAS
-would need one, is slower on matrices this narrow, and leaves threads spinning on the other cores.
+It reads and writes through offset tables, so a convolution needs no unfolded copy of its input. BLAS would
+need one, is slower on matrices this narrow, and leaves threads spinning on the other cores.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import float32, uint64
 
-from engine.jit import kernel
+from engine.jit import inlined, kernel
+from engine.vectors import Lanes, filled, load, store
 
 LANES = 16
 """The right operand's width must be a multiple of this."""
-_TILE_ROWS = 6
 _TERMS_PER_PASS = 320
 
 
-@intrinsic
-def _add_tile(
-    _: Any, left: Any, starts: Any, steps: Any, right: Any, out: Any, rows: Any, column: Any
-) -> Any:
-    """out[rows[i], column + j] += Σₖ left[starts[i] + steps[k]] · right[k, column + j], for j < LANES.
+@kernel
+def spaced(count: int, step: int) -> np.ndarray:
+    """An offset table: 0, step, 2 · step and so on."""
+    table = np.empty(count, np.uint32)
+    for i in range(count):
+        table[i] = i * step
+    return table
 
-    Spelt in vector operations, because the compiler would not keep the sums in registers by itself.
-    """
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        left, steps, right, out = (
-            context.make_array(signature.args[i])(context, builder, values[i]) for i in (0, 2, 3, 4)
-        )
-        starts, rows = (cgutils.unpack_tuple(builder, values[i]) for i in (1, 5))
-        vector, width = ir.VectorType(ir.FloatType(), LANES), builder.extract_value(out.shape, 1)
-        everywhere = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
-
-        def lanes(matrix: Any, row: Any) -> Any:
-            address = builder.gep(matrix.data, [builder.add(builder.mul(row, width), values[6])])
-            return builder.bitcast(address, vector.as_pointer())
-
-        sums = [cgutils.alloca_once_value(builder, builder.load(lanes(out, row), align=4)) for row in rows]
-        sources = [builder.gep(left.data, [start]) for start in starts]
-        with cgutils.for_range(builder, steps.nitems) as loop:
-            step = builder.load(builder.gep(steps.data, [loop.index]))
-            factors = builder.load(lanes(right, loop.index), align=4)
-            for source, total in zip(sources, sums, strict=True):
-                value = builder.load(builder.gep(source, [step]))
-                first = builder.insert_element(ir.Constant(vector, None), value, cgutils.int32_t(0))
-                product = builder.fmul(
-                    builder.shuffle_vector(first, first, everywhere), factors, flags=["contract"]
-                )
-                builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-        for row, total in zip(rows, sums, strict=True):
-            builder.store(builder.load(total), lanes(out, row), align=4)
-
-    return types.void(left, starts, steps, right, out, rows, column), build
+@inlined
+def _add(sums: Lanes, out: np.ndarray, rows: np.ndarray, row: int, column: int) -> None:
+    if row < len(rows):
+        at = rows[uint64(row)] + column
+        store(out, at, load(out, at, LANES) + sums)
 
 
 @kernel
 def add_product(
-    left: np.ndarray, starts: np.ndarray, steps: np.ndarray, right: np.ndarray, out: np.ndarray
+    left: np.ndarray,
+    starts: np.ndarray,
+    steps: np.ndarray,
+    right: np.ndarray,
+    out: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
 ) -> None:
-    """out[i] += Σₖ left[starts[i] + steps[k]] · right[k], for contiguous float32 arrays and int64 offsets."""
-    last = len(starts) - 1
+    """out[rows[i] + columns[j]] += Σₖ left[starts[i] + steps[k]] · right[k, j].
+
+    The arrays are flat float32 and the tables uint32. `columns` must count up by one within each LANES.
+    """
+    last, width = len(starts) - 1, len(columns)
     for first_term in range(0, len(steps), _TERMS_PER_PASS):  # a slice of `right` that stays in the cache
-        some_steps, some_rows = steps[first_term : first_term + _TERMS_PER_PASS], right[first_term:]
-        for column in range(0, out.shape[1], LANES):
-            for i in range(0, len(starts), _TILE_ROWS):
-                r = (
-                    i,
-                    min(i + 1, last),
-                    min(i + 2, last),
-                    min(i + 3, last),
-                    min(i + 4, last),
-                    min(i + 5, last),
+        for column in range(0, width, LANES):
+            for i in range(0, len(starts), 6):  # as many rows as the registers hold
+                a = b = c = d = e = f = filled(float32(0), LANES)
+                at_a, at_b, at_c = starts[i], starts[min(i + 1, last)], starts[min(i + 2, last)]
+                at_d, at_e, at_f = (
+                    starts[min(i + 3, last)],
+                    starts[min(i + 4, last)],
+                    starts[min(i + 5, last)],
                 )
-                at = (starts[r[0]], starts[r[1]], starts[r[2]], starts[r[3]], starts[r[4]], starts[r[5]])
-                _add_tile(left, at, some_steps, some_rows, out, r, column)
+                for k in range(first_term, min(first_term + _TERMS_PER_PASS, len(steps))):
+                    step, factors = steps[uint64(k)], load(right, k * width + column, LANES)
+                    a += factors * left[at_a + step]
+                    b += factors * left[at_b + step]
+                    c += factors * left[at_c + step]
+                    d += factors * left[at_d + step]
+                    e += factors * left[at_e + step]
+                    f += factors * left[at_f + step]
+                _add(a, out, rows, i, columns[column])
+                _add(b, out, rows, i + 1, columns[column])
+                _add(c, out, rows, i + 2, columns[column])
+                _add(d, out, rows, i + 3, columns[column])
+                _add(e, out, rows, i + 4, columns[column])
+                _add(f, out, rows, i + 5, columns[column])

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.boxes import suppress
-from engine.finder.cascade import Cascade
-from engine.finder.channels import CELL_PX, channels
-from engine.jit import parallel_map
-from engine.pixels import Atlas
+from engine.finder.cascade import Cascade, scan, signed
+from engine.finder.channels import CELL_PX, LEAST_WIDTH_PX, channels
+from engine.jit import kernel, parallel_map
+from engine.pixels import Atlas, sample
 
 LEVELS_PER_OCTAVE = 3
 SMALLEST_OBJECT_PX = 32
@@ -30,22 +30,31 @@ class _Tile(NamedTuple):
     """Image pixels per pixel of the level."""
     left: int
     top: int
-    size: tuple[int, int]
-    cascades: list[int]
+    width: int
+    height: int
 
 
 def _spans(length_px: float, margin_px: int, window_px: int) -> Iterator[tuple[int, int]]:
     """Start and length of the tiles along one axis; together they hold every window once."""
     shared = window_px - CELL_PX
-    cells = max(1, math.ceil((length_px + 2 * margin_px - shared) / CELL_PX))
+    cells = max(
+        LEAST_WIDTH_PX // CELL_PX - shared // CELL_PX,
+        1,
+        math.ceil((length_px + 2 * margin_px - shared) / CELL_PX),
+    )
     tiles = math.ceil(cells * CELL_PX / _TILE_PX)
     for tile in range(tiles):
         first, last = tile * cells // tiles, (tile + 1) * cells // tiles
         yield first * CELL_PX - margin_px, (last - first) * CELL_PX + shared
 
 
-def _tiles(cascades: Sequence[Cascade], size: Sequence[int], min_px: float, max_px: float) -> Iterator[_Tile]:
-    """Largest first. The finest level costs most, so it is as coarse as still finds the smallest size."""
+def _tiles(
+    cascades: Sequence[Cascade], size: Sequence[int], min_px: float, max_px: float
+) -> Iterator[tuple[_Tile, list[int]]]:
+    """Largest first, each with its cascades.
+
+    The finest level costs most, so it is as coarse as still finds the smallest size.
+    """
     octaves = math.log2(max_px / min_px)
     count = 1 + max(0, math.ceil((octaves - 2 * _SIZE_TOLERANCE) * LEVELS_PER_OCTAVE))
     first_px = min_px * 2 ** min(_SIZE_TOLERANCE, octaves / 2)
@@ -63,7 +72,7 @@ def _tiles(cascades: Sequence[Cascade], size: Sequence[int], min_px: float, max_
             spans.append(list(_spans(size[axis] / step_px, round(_BEYOND_BORDER * window_px), window_px)))
         for top, height in spans[1]:
             for left, width in spans[0]:
-                yield _Tile(step_px, left, top, (width, height), users)
+                yield _Tile(step_px, left, top, width, height), users
 
 
 def _worth_a_look(cascade: Cascade, scores: np.ndarray, windows: float) -> int:
@@ -79,34 +88,55 @@ def _worth_a_look(cascade: Cascade, scores: np.ndarray, windows: float) -> int:
     return max(_LEAST_PLACES, 4 + int(share) + sure)
 
 
+@kernel
+def _level(pixels: np.ndarray, octaves: np.ndarray, tile: _Tile, grey: bool) -> np.ndarray:
+    step_px, matrix = tile.step_px, np.zeros((2, 3))
+    matrix[0, 0], matrix[0, 2], matrix[1, 1], matrix[1, 2] = (
+        step_px,
+        tile.left * step_px,
+        step_px,
+        tile.top * step_px,
+    )
+    image = np.empty((1, tile.height, tile.width), np.uint32)
+    sample(pixels, octaves, matrix, image[0])
+    return signed(channels(image, np.full(1, grey), False))
+
+
+@kernel
+def _in_image(found: np.ndarray, tile: _Tile, object_px: float) -> np.ndarray:
+    """A scan's findings as rows of a square box and the score."""
+    places = np.empty((len(found), 5))
+    for n in range(len(found)):
+        places[n, 0] = (tile.left + found[n, 1] - object_px / 2) * tile.step_px
+        places[n, 1] = (tile.top + found[n, 2] - object_px / 2) * tile.step_px
+        places[n, 2], places[n, 3], places[n, 4] = (
+            object_px * tile.step_px,
+            object_px * tile.step_px,
+            found[n, 3],
+        )
+    return places
+
+
 def candidates(
     cascades: Sequence[Cascade], atlas: Atlas, grey: bool, min_px: float, max_px: float
 ) -> list[np.ndarray]:
     """For each cascade, its best places in the atlas's first image: rows of a square box and the score."""
 
-    def scan(tile: _Tile) -> list[np.ndarray]:
-        step = tile.step_px
-        matrix = np.array([[[step, 0, tile.left * step], [0, step, tile.top * step]]])
-        maps = channels(atlas.cut(np.zeros(1, np.int64), matrix, tile.size), np.array([grey]))
-        places = []
-        for index in tile.cascades:
-            side = cascades[index].object_px
-            shift = np.array([tile.left - side / 2, tile.top - side / 2, side, side, 0]) * step
-            places.append(
-                cascades[index].scan(maps)[:, [1, 2, 0, 0, 3]] * np.array([step, step, 0, 0, 1]) + shift
-            )
-        return places
+    def scan_tile(job: tuple[_Tile, list[int]]) -> list[np.ndarray]:
+        tile, users = job
+        maps = _level(atlas.pixels, atlas.table[0], tile, grey)
+        return [_in_image(scan(maps, *cascades[i].trees), tile, cascades[i].object_px) for i in users]
 
-    tiles = list(_tiles(cascades, atlas.sizes[0].tolist(), min_px, max_px))
+    jobs = list(_tiles(cascades, atlas.sizes[0].tolist(), min_px, max_px))
     found: list[list[np.ndarray]] = [[] for _ in cascades]
     windows = [0.0] * len(cascades)
-    for tile, places in zip(tiles, parallel_map(scan, tiles), strict=True):
-        for index, rows in zip(tile.cascades, places, strict=True):
+    for (tile, users), places in zip(jobs, parallel_map(scan_tile, jobs), strict=True):
+        for index, rows in zip(users, places, strict=True):
             found[index].append(rows)
-            windows[index] += math.prod(tile.size) / CELL_PX**2
+            windows[index] += tile.width * tile.height / CELL_PX**2
     best = []
     for cascade, parts, count in zip(cascades, found, windows, strict=True):
         rows = np.concatenate(parts)
-        kept = rows[suppress(rows[:, :4], rows[:, 4], 0.55)]
-        best.append(kept[: _worth_a_look(cascade, kept[:, 4], count)])
+        limit = _worth_a_look(cascade, rows[:, 4], count)
+        best.append(rows[suppress(rows, rows[:, 4], 0.55, limit=limit)])
     return best

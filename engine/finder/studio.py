@@ -19,6 +19,7 @@ from engine.sprites import Poses, Sprites
 
 Result = TypeVar("Result")
 
+_OWN = 0.0
 _GREY_SHARE = 0.12
 """Of patches that lose their colour, so that a grey camera works too."""
 
@@ -81,6 +82,7 @@ class Studio:
         centres, box_sizes = box_centres - poses.box_centre * sides[:, None], poses.box_size * sides[:, None]
         grey = self.sprites.grey[poses.sprite] | (rng.random(count) < _GREY_SHARE)
         pixels = self._background(rng, frame, grey)
+        prints = pixels.copy()
         objects = self.sprites.cut(poses, sides, centres, frame, in_context=rng.random(count) < 0.5)
         # A few boxed photos seldom show every side, so fake a turn: slide the inside across the outline.
         turns = rng.normal(0, 0.22, count).clip(-0.48, 0.48) * ~self.sprites.masked[poses.sprite]
@@ -90,15 +92,15 @@ class Studio:
         if forged:
             # A cut-out may keep its rim, like another can under the same lid.
             inner = np.where(self.sprites.masked[poses.sprite], rng.uniform(0.78, 1.1, count).clip(max=1), 1)
-            prints = self._other_prints(rng, frame, objects, grey)
-            paste(pixels, everyone, prints, self.sprites.cut(poses, sides * inner, centres, frame))
+            forgeries = self._other_prints(rng, frame, objects, grey)
+            paste(pixels, everyone, forgeries, self.sprites.cut(poses, sides * inner, centres, frame))
         for share in (0.6, 0.35):  # things in front
             which = np.flatnonzero(rng.random(count) < share)
             spots = box_centres[which] + box_sizes[which] * _random_offsets(
                 rng, rng.uniform(0.3, 0.75, len(which))
             )
             radii = np.sqrt(box_sizes[which].prod(axis=1)) * rng.uniform(0.25, 0.75, len(which))
-            self._add_things(rng, frame, pixels, grey, which, spots, radii)
+            self._add_things(rng, frame, pixels, prints, grey, which, spots, radii)
         _cut_by_border(rng, pixels, frame.to_pixels(box_centres), box_sizes * frame.zoom)
         photograph(pixels, rng)
         return Patches(pixels, grey, poses, sides, centres)
@@ -142,9 +144,10 @@ class Studio:
         """Some other compact thing where the object would be."""
         grey = self.random_grey(rng, count)
         pixels = self._background(rng, frame, grey)
+        prints = pixels.copy()
         for spread in (0.08, 0.3):
             spots, radii = rng.normal(0, spread, (count, 2)), rng.uniform(0.35, 0.8 - spread, count)
-            self._add_things(rng, frame, pixels, grey, np.arange(count), spots, radii)
+            self._add_things(rng, frame, pixels, prints, grey, np.arange(count), spots, radii, _OWN)
         photograph(pixels, rng)
         return pixels, grey
 
@@ -156,19 +159,24 @@ class Studio:
         rng: np.random.Generator,
         frame: Frame,
         pixels: np.ndarray,
+        prints: np.ndarray,
         grey: np.ndarray,
         which: np.ndarray,
         spots: np.ndarray,
         radii: np.ndarray,
+        own_share: float = 0.0,
     ) -> None:
         """Paste blobs: some printed with a background, some of one shaded colour."""
         shapes = random_shapes(rng, spots, radii, frame)
         printed, plain = np.split(which, [len(which) * 3 // 5])
-        paste(pixels, printed, self._background(rng, frame, grey[printed]), shapes[: len(printed)])
+        paste(pixels, printed, prints[_alike(rng, grey)[printed]], shapes[: len(printed)])
         shapes, count = shapes[len(printed) :], len(plain)
         hues = rng.uniform(0.15, 1.5, (count, 1)) * np.exp(
             rng.normal(0, 0.7, (count, 3)) * rng.random((count, 1))
         )
+        own = rng.random(count) < own_share
+        palette = self.sprites.palette[rng.integers(len(self.sprites.palette), size=count)]
+        hues[own] = (palette / 160 * np.exp(rng.normal(0, 0.3, (count, 1))))[own]
         paints = np.zeros((count, 3, 5), np.float32)
         paints[:, :, 1] = np.where(grey[plain, None], hues[:, :1], hues)
         relight(shapes, paints, random_shading(rng, count, 1.0))
@@ -188,6 +196,14 @@ def _turn(patches: np.ndarray, centres_px: np.ndarray, radii_px: np.ndarray, tur
         for y in range(rows):
             for x in range(columns):
                 patches[n, y, x] = before[y, sources[x]]
+
+
+def _alike(rng: np.random.Generator, grey: np.ndarray) -> np.ndarray:
+    """For each patch another, which is grey if it is."""
+    others = np.arange(len(grey))
+    for kind in (grey, ~grey):
+        others[kind] = rng.permutation(others[kind])
+    return others
 
 
 def _random_offsets(rng: np.random.Generator, distances: np.ndarray) -> np.ndarray:

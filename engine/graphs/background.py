@@ -75,8 +75,12 @@ class Background:
         spectra = scipy.fft.rfft2(maps - mean[:, None, None]).transpose(2, 3, 1, 0).copy()
         cross = (spectra.conj() @ spectra.swapaxes(2, 3)).transpose(2, 3, 0, 1)
         covariance = scipy.fft.fftshift(scipy.fft.irfft2(cross), axes=(2, 3))[..., 1:, 1:]
-        # Far offsets are mostly noise. This taper fades them and keeps the covariance positive definite.
-        taper = scipy.signal.windows.parzen(TILE_CELLS - 1).astype(np.float32)
+        # Far offsets are mostly noise. Parzen's taper fades them and keeps the covariance positive definite.
+        # It is spelt out because importing scipy.signal takes a second.
+        apart = np.abs(
+            np.arange(TILE_CELLS - 1, dtype=np.float32) * 2 / (TILE_CELLS - 1) + 1 / (TILE_CELLS - 1) - 1
+        )
+        taper = np.where(apart < 0.5, 1 - 6 * apart**2 * (1 - apart), 2 * (1 - apart) ** 3)
         return Statistics(
             mean, np.ascontiguousarray(covariance * (np.outer(taper, taper) / (TILES * TILE_CELLS**2)))
         )

@@ -72,30 +72,28 @@ def _mirrored(index: int, length: int) -> int:
 def _filter(images: np.ndarray, step: int, reach: int, pitch: int, bank: np.ndarray, out: np.ndarray) -> None:
     """Fill out[image, 2 · gabor + part] through the separable bank, with a margin of `reach` cells."""
     height, width = images.shape[1:]
-    border, margin = gabor.RADIUS_PX // step, reach * step + gabor.RADIUS_PX
-    rows = out.shape[2] // pitch + 1 + 2 * border
-    phase_size = rows * pitch + 2 * gabor.RADIUS_PX
-    source = np.zeros(step * step * phase_size + gabor.RADIUS_PX, np.float32)
-    columns = np.empty((step, pitch), np.uint64)
-    for x in range(step * pitch):
+    radius, plane = gabor.RADIUS_PX, out.shape[2]
+    margin, length, last_y = reach * step + radius, pitch + 2 * radius, (plane // pitch - 1) * step
+    columns = np.empty((step, length), np.uint64)
+    for x in range(step * length):
         columns[x % step, x // step] = _mirrored(x - margin, width)
-    offsets, work = gabor.tap_offsets(pitch, step, phase_size), np.empty(gabor.WORK_SIZE, np.float32)
-    parts = np.empty((2 * gabor.ORIENTATIONS, gabor.SPAN), np.float32)
+    source, ring = np.empty((height, step, length), np.float32), np.empty(gabor.RING_SIZE, np.float32)
+    rows = np.array([_mirrored(y - margin, height) for y in range(last_y + 2 * radius + 1)])
     for image in range(len(images)):
-        for y in range(rows * step):
-            row = uint64(_mirrored(y - margin, height))
+        for y in range(height):
             for phase in range(step):
-                first = uint64((y % step * step + phase) * phase_size + y // step * pitch + gabor.RADIUS_PX)
-                for cell in range(uint64(pitch)):
-                    source[first + cell] = images[image, row, columns[phase, cell]]
-        for start in range(0, out.shape[2], gabor.SPAN):
-            count = min(gabor.SPAN, out.shape[2] - start)
-            origin = start + border * (pitch + 1) + gabor.RADIUS_PX
-            for level in range(len(bank)):
-                gabor.filter_span(source, origin, count, offsets, step, phase_size, bank[level], work, parts)
-                for part in range(len(parts)):
-                    for i in range(uint64(count)):
-                        out[image, level * len(parts) + part, uint64(start) + i] = parts[part, i]
+                for cell in range(length):
+                    source[y, phase, cell] = images[image, y, columns[phase, cell]]
+        for level in range(len(bank)):
+            taps, first = bank[level], (image * len(bank) + level) * 2 * gabor.ORIENTATIONS * plane
+            for left in range(0, pitch, gabor.STRIP):
+                for y in range(-radius, last_y + radius + 1):
+                    start = rows[y + radius] * step * length + radius // step + left
+                    gabor.filter_along(source, start, step, length, taps, ring, y)
+                    done = y - radius
+                    if done >= 0 and done & step - 1 == 0:
+                        at = first + (done >> step - 1) * pitch + left
+                        gabor.filter_down(ring, done, taps, out, at, plane)
 
 
 @kernel
@@ -214,8 +212,8 @@ class Responses:
             parts = np.stack([planes.real, planes.imag], axis=2)
             return parts.reshape(len(stack), 2 * planes.shape[1], -1), planes.shape[3]
         rows, columns = self.shape[0] + 2 * recipe.reach, self.shape[1] + 2 * recipe.reach
-        pitch = columns + 2 * gabor.RADIUS_PX // step
-        shape = len(stack), 2 * plant.levels * plant.orientations, (rows - 1) * pitch + columns
+        pitch = -(-columns // gabor.STRIP) * gabor.STRIP
+        shape = len(stack), 2 * plant.levels * plant.orientations, rows * pitch
         gabors = np.empty(shape, np.float32)
         _filter(stack, step, recipe.reach, pitch, recipe.bank, gabors)
         return gabors, pitch

@@ -18,14 +18,14 @@ def picture(grey_levels):
 def test_a_grating_excites_its_own_orientation_most(orientation):
     angle, (y, x) = np.pi * orientation / 8, np.indices((48, 64))
     grating = 128 + 60 * np.sin(2 * np.pi / 5 * (x * np.cos(angle) + y * np.sin(angle)))
-    maps = channels(picture(grating), np.array([False]))[0]
+    maps = channels(picture(grating), np.array([False]), False)[0]
     assert (maps[:8, 2:-2, 2:-2].argmax(axis=0) == orientation).all()
 
 
 def test_channels_move_with_the_image():
     noise = np.random.default_rng(0).integers(0, 256, (100, 140))
     whole, part = (
-        channels(picture(image), np.array([False]))[0].astype(int) for image in (noise, noise[8:, 12:])
+        channels(picture(image), np.array([False]), False)[0].astype(int) for image in (noise, noise[8:, 12:])
     )
     assert np.abs(whole[:, 2:, 3:][:, 3:-3, 3:-3] - part[:, 3:-3, 3:-3]).max() <= 1
 
@@ -37,7 +37,10 @@ def test_colour_edges_show_what_luminance_hides():
         channels(packed(image), np.array([False]), edges)[0, 0, 4, 4] for edges in (False, True)
     )
     assert coloured > 3 * int(plain)
-    assert channels(packed(image), np.array([True]))[0, [RED_GREEN, COLOURLESS], 4, 1].tolist() == [128, 64]
+    assert channels(packed(image), np.array([True]), False)[0, [RED_GREEN, COLOURLESS], 4, 1].tolist() == [
+        128,
+        64,
+    ]
 
 
 @given(st.integers(0, 1000))
@@ -46,8 +49,9 @@ def test_the_scan_finds_the_peaks_that_a_plain_walk_of_the_trees_does(seed):
     features = np.uint8(rng.integers([3, 2, 4], size=(5, LEAVES, 3)))
     thresholds, leaves = (
         np.uint8(rng.integers(256, size=(5, LEAVES))),
-        rng.standard_normal((5, LEAVES), np.float32),
+        np.float32(rng.integers(-127, 128, (5, LEAVES)) / 64),
     )
+    leaves[0, 0] = 127 / 64  # so that the scan, which counts in 127ths of the largest leaf, is exact
     cascade = Cascade(32, (4, 2), features, thresholds, leaves, -1.0, 0)
     maps = np.uint8(rng.integers(256, size=(2, 3, 7, 9)))
 
