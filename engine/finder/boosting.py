@@ -6,7 +6,7 @@ learning take a second where a general boosting library takes a minute.
 
 import numpy as np
 
-from engine.finder.cascade import BLOCK, DEPTH, LEAVES, repeated, tree_answers, signed
+from engine.finder.cascade import BLOCK, DEPTH, LEAVES, repeated, signed, tree_answers
 from engine.jit import kernel
 from engine.vectors import store
 

@@ -1,83 +1,40 @@
 """Learning the judge, against the backgrounds' windows that get past the cascade."""
 
-from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
+from engine.finder import lessons
 from engine.finder.cascade import Cascade
-from engine.finder.cascade_learning import background_maps
-from engine.finder.channels import CELL_PX, COLOURLESS
+from engine.finder.channels import COLOURLESS
 from engine.finder.judge import (
     CELLS,
     DEPTH,
-    GEOMETRY_GAIN,
     OBJECT_PX,
     PATCH_PX,
     ROLLS,
-    Judge,
-    describe,
-    BOX,
-    BOX_SIZE,
-    CENTRE,
-    SIDE,
     SCORE,
-    roll_bins_deg,
+    Judge,
     output_count,
+    roll_bins_deg,
     standardised,
 )
-from engine.finder.network import respond
+from engine.finder.network import Network, respond
 from engine.finder.optimiser import Batch, Trainer
-from engine.finder.studio import Studio, in_batches
+from engine.finder.studio import Studio
 from engine.jit import kernel
-from engine.lighting import photograph
 from engine.pixels import Frame
 
 _HIDDEN_LAYERS = ((16, 2, 1), (32, 3, 2), (48, 3, 1), (64, 2, 2), (96, 2, 1))
 """Units, side and stride."""
-_POSITIVES, _NEGATIVES, _DECOYS = 15000, 10000, 6000
 _STEPS, _HALF_BATCH = 1000, 64
 _STEPS_PER_DRAW = 50
 _MAX_STRETCH = 2.0
 _EASY_ERROR = 0.1
-
-
-class _Positives(NamedTuple):
-    cells: np.ndarray
-    geometry: np.ndarray
-    roll_deg: np.ndarray
-    member: np.ndarray
-
-
-def _positives(
-    studio: Studio, frame: Frame, members: np.ndarray, rng: np.random.Generator, count: int
-) -> _Positives:
-    """Half as far off as the cascade leaves them, half as the judge's first look does."""
-    spread = rng.choice([0.5, 1.0], (count, 1))
-    box_sides = np.exp(rng.normal(0, 0.13, count) * spread[:, 0])
-    box_centres = rng.normal(0, 0.08, (count, 2)) * spread * np.sqrt(studio.extent)
-    pixels, grey, poses, sides, centres = studio.objects(rng, frame, box_sides, box_centres)
-    geometry = np.zeros((count, ROLLS), np.float32)
-    geometry[:, BOX:BOX_SIZE], geometry[:, CENTRE:SIDE] = box_centres, centres
-    geometry[:, BOX_SIZE:CENTRE], geometry[:, SIDE] = np.log(poses.box_size * sides[:, None]), np.log(sides)
-    member = members[poses.mirrored.astype(int), poses.sprite]
-    return _Positives(describe(pixels, grey), geometry * GEOMETRY_GAIN, poses.roll_deg, member)
-
-
-def _false_candidates(
-    studio: Studio, frame: Frame, cascade: Cascade, rng: np.random.Generator, count: int
-) -> np.ndarray:
-    views, maps = background_maps(studio, rng, count // 8, cascade.object_px)
-    found = cascade.scan(maps)
-    found = found[np.argsort(-found[:, 3])[:count]]
-    centres_px = found[:, 1:3] - maps.shape[2] * CELL_PX / 2 + rng.normal(0, 1, (len(found), 2))
-    parts = views.parts(
-        found[:, 0].astype(int), centres_px / cascade.object_px, np.exp(rng.normal(0, 0.08, len(found)))
-    )
-    pixels = studio.backgrounds.cut(parts, frame)
-    photograph(pixels, rng)
-    return describe(pixels, parts.grey)
+_NOISE, _COVERED_SHARE = 0.25, 0.3
+_MOST_EFFORT = 1.7
+_POSITIVE_FLOOR, _NEGATIVE_FLOOR = 0.3, 0.06
+_TASK_WEIGHTS = (1.0, 0.4, 0.3)
 
 
 @kernel
@@ -122,6 +79,7 @@ def _loss_gradient(
     which: np.ndarray,
     luck: np.ndarray,
     answers: np.ndarray,
+    weights: tuple,
 ) -> np.ndarray:
     """Of logistic loss on the score, Huber loss on the geometry, and cross-entropy on roll and view."""
     gradient, views = np.zeros_like(answers), ROLLS + rolls.shape[1]
@@ -133,19 +91,21 @@ def _loss_gradient(
             gradient[n, SCORE] = max(error, _EASY_ERROR) * (error > luck[n] * _EASY_ERROR)
             continue
         for i in range(ROLLS):
-            gradient[n, i] = min(max(answers[n, i] - geometry[sample, i], -0.5), 0.5)
+            gradient[n, i] = weights[0] * min(max(answers[n, i] - geometry[sample, i], -0.5), 0.5)
         for i in range(rolls.shape[1]):
             gradient[n, ROLLS + i] = rolls[sample, i]
         gradient[n, SCORE], gradient[n, views + members[sample]] = error, 1
-        _cross_entropy(answers[n, ROLLS:views], 0.4, gradient[n, ROLLS:views])
-        _cross_entropy(answers[n, views:], 0.3, gradient[n, views:])
+        _cross_entropy(answers[n, ROLLS:views], weights[1], gradient[n, ROLLS:views])
+        _cross_entropy(answers[n, views:], weights[2], gradient[n, views:])
     return gradient
 
 
-class _Lessons:
+class _Curriculum:
     """Samples, positives first, drawn more often the worse the judge last did on them."""
 
-    def __init__(self, positives: _Positives, negatives: np.ndarray, roll_bins_deg: np.ndarray) -> None:
+    def __init__(
+        self, positives: lessons.Positives, negatives: np.ndarray, roll_bins_deg: np.ndarray
+    ) -> None:
         self.cells = np.concatenate([positives.cells, negatives])
         self._geometry, self._members = positives.geometry, positives.member
         self._count = len(positives.cells)
@@ -164,12 +124,44 @@ class _Lessons:
         # The halves share no sample, so the order in which their threads finish changes nothing.
         positives, negatives = np.split(np.arange(len(self.cells)), [self._count])
         halves = [
-            np.hstack([among(positives[half::2], 0.3), among(negatives[half::2], 0.06)]) for half in range(2)
+            np.hstack(
+                [among(positives[half::2], _POSITIVE_FLOOR), among(negatives[half::2], _NEGATIVE_FLOOR)]
+            )
+            for half in range(2)
         ]
         return np.stack(halves, axis=1)
 
     def gradient(self, which: np.ndarray, luck: np.ndarray, answers: np.ndarray) -> np.ndarray:
-        return _loss_gradient(self._geometry, self._rolls, self._members, self._errors, which, luck, answers)
+        return _loss_gradient(
+            self._geometry, self._rolls, self._members, self._errors, which, luck, answers, _TASK_WEIGHTS
+        )
+
+
+def _train(
+    curriculum: _Curriculum, outputs: int, steps: int, rng: np.random.Generator
+) -> tuple[Network, np.ndarray, np.ndarray]:
+    """The network, and the means and gains that standardise its input."""
+    some = curriculum.cells[::80].reshape(-1, DEPTH).astype(np.float32)
+    means, gains = some.mean(axis=0), 1 / (some.std(axis=0) + 10)
+    trainer = Trainer(CELLS, DEPTH, [*_HIDDEN_LAYERS, (outputs, 1, 1)], rng)
+    noise = rng.standard_normal(1 << 15, np.float32)
+
+    def half_batch(which: np.ndarray, draws: np.ndarray) -> Batch:
+        inputs = standardised(curriculum.cells, which, means, gains)
+        _vary(inputs, draws, noise, _NOISE, _COVERED_SHARE)
+        return inputs, partial(curriculum.gradient, which, draws[:, 7].copy())
+
+    for step in range(steps):
+        if step % _STEPS_PER_DRAW == 0:
+            drawn = curriculum.draw(rng, _STEPS_PER_DRAW)
+        done = (step + 1) / steps
+        halves = [
+            partial(half_batch, which, rng.random((len(which), 8))) for which in drawn[step % _STEPS_PER_DRAW]
+        ]
+        trainer.step(halves, pace=min(done / 0.05, (1 - done) / 0.8, 1))
+    for layer in trainer.network.layers():
+        layer.weights[:] = layer.weights.astype(np.float16)  # as the model file will hold them
+    return trainer.network, means, gains
 
 
 def learn_judge(
@@ -180,46 +172,13 @@ def learn_judge(
         (PATCH_PX, PATCH_PX), tuple((OBJECT_PX / np.maximum(studio.extent, 1 / _MAX_STRETCH)).tolist())
     )
     # An object that the cascade can hardly see goes on gaining from further lessons.
-    effort = min(max(2.2 - cascade.typical_score / 3, 1), 1.7)
-    batches = in_batches(partial(_positives, studio, frame, members), effort * _POSITIVES, rng)
-    positives = _Positives(*map(np.concatenate, zip(*batches, strict=True)))
-    negatives = in_batches(partial(_false_candidates, studio, frame, cascade), effort * _NEGATIVES, rng, 400)
-    negatives += in_batches(
-        lambda rng, count: describe(*studio.decoys(rng, count, frame)), effort * _DECOYS, rng
+    effort = min(max(2.2 - cascade.typical_score / 3, 1), _MOST_EFFORT)
+    curriculum = _Curriculum(
+        *lessons.gather(studio, frame, cascade, members, effort, rng), roll_bins_deg(studio.max_roll_deg)
     )
-    bins_deg = roll_bins_deg(studio.max_roll_deg)
-    lessons = _Lessons(positives, np.concatenate(negatives), bins_deg)
-    some = lessons.cells[::40].reshape(-1, DEPTH).astype(np.float32)
-    trainer = Trainer(
-        CELLS, DEPTH, [*_HIDDEN_LAYERS, (output_count(studio.max_roll_deg, member_count), 1, 1)], rng
-    )
-    judge = Judge(
-        trainer.network,
-        some.mean(axis=0),
-        1 / (some.std(axis=0) + 10),
-        frame,
-        studio.max_roll_deg,
-        member_count,
-    )
-
-    noise = rng.standard_normal(1 << 15, np.float32)
-
-    def half_batch(which: np.ndarray, draws: np.ndarray) -> Batch:
-        inputs = standardised(lessons.cells, which, judge.means, judge.gains)
-        _vary(inputs, draws, noise, 0.25, 0.3)
-        return inputs, partial(lessons.gradient, which, draws[:, 7].copy())
-
-    steps = round(effort * _STEPS)
-    for step in range(steps):
-        if step % _STEPS_PER_DRAW == 0:
-            drawn = lessons.draw(rng, _STEPS_PER_DRAW)
-        done = (step + 1) / steps
-        halves = [
-            partial(half_batch, which, rng.random((len(which), 8))) for which in drawn[step % _STEPS_PER_DRAW]
-        ]
-        trainer.step(halves, pace=min(done / 0.05, (1 - done) / 0.8, 1))
-    for layer in judge.network.layers():
-        layer.weights[:] = layer.weights.astype(np.float16)  # as the model file will hold them
-    fresh = _positives(studio, frame, members, rng, 300).cells
-    answers = respond(judge.network, standardised(fresh, np.arange(len(fresh)), judge.means, judge.gains))[0]
-    return replace(judge, typical_logit=float(np.median(answers[:, SCORE])))
+    outputs = output_count(studio.max_roll_deg, member_count)
+    network, means, gains = _train(curriculum, outputs, round(effort * _STEPS), rng)
+    fresh = lessons.positives(studio, frame, members, rng, 300).cells
+    answers = respond(network, standardised(fresh, np.arange(len(fresh)), means, gains))[0]
+    typical_logit = float(np.median(answers[:, SCORE]))
+    return Judge(network, means, gains, frame, studio.max_roll_deg, member_count, typical_logit)

@@ -49,12 +49,18 @@ def _orthogonalised(matrix: np.ndarray, units: int) -> np.ndarray:
 
 @kernel
 def _update(
-    network: Network, layers: np.ndarray, gradients: np.ndarray, moments: np.ndarray, pace: float
+    network: Network,
+    layers: np.ndarray,
+    gradients: np.ndarray,
+    moments: np.ndarray,
+    pace: float,
+    muon: float,
+    decay: float,
 ) -> None:
     """Use up these layers' part of the two halves' gradients."""
     values, kept, rate = (
         network.values,
-        float32(1 - pace * _DECAY),
+        float32(1 - pace * decay),
         float32(pace * _ADAM_RATE * (1 - _MOMENTUM)),
     )
     for index in layers:
@@ -80,7 +86,7 @@ def _update(
                 ahead[:size] + float32(_MOMENTUM) * moments[0, start : start + size], units
             )
             for i in range(size):
-                own[i] = kept * own[i] - float32(pace * _MUON_RATE) * step[i]
+                own[i] = kept * own[i] - float32(pace * muon) * step[i]
 
 
 class Trainer:
@@ -111,6 +117,8 @@ class Trainer:
 
         parallel_map(learn, range(2))
         parallel_map(
-            lambda layers: _update(self.network, layers, self._gradients, self._moments, float(pace)),
+            lambda layers: _update(
+                self.network, layers, self._gradients, self._moments, float(pace), _MUON_RATE, _DECAY
+            ),
             self._shares,
         )
