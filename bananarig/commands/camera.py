@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from bananarig.socket_options import security_options, show_events, tell
+from bananarig.options.sockets import security_options, show_events, tell
 
 if TYPE_CHECKING:
     from rigs.zeromq.keys import Security

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from bananarig.capture_options import capture_options
 from bananarig.options import PATH, force_option
+from bananarig.options.capture import capture_options
 
 if TYPE_CHECKING:
     from acquisition.capture.planning import CaptureOptions

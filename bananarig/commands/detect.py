@@ -33,7 +33,7 @@ def command(
     """
     from functools import partial
 
-    from bananarig.batch import Batch
+    from bananarig.detecting import Batch
     from bananarig.model import load
 
     model = load(model_path)

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from bananarig.label_options import label_options
 from bananarig.options import EXISTING, EXISTING_FILE, PATH, force_option, size_options, threshold_option
+from bananarig.options.labels import label_options
 
 
 @click.command(short_help="Measure a model against labelled images.")

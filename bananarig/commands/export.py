@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from bananarig.label_options import label_options, yolo_tasks
 from bananarig.options import EXISTING, EXISTING_FOLDER, PATH, Number, force_option
+from bananarig.options.labels import label_options, yolo_tasks
 
 
 @click.command(short_help="Write recordings as a COCO or YOLO data set, or as cut-outs.")

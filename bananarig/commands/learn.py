@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from bananarig.label_options import label_options
-from bananarig.learn_options import learn_and_save, learn_options, model_to_extend
 from bananarig.options import EXISTING, PATH, force_option
+from bananarig.options.labels import label_options
+from bananarig.options.learning import learn_and_save, learn_options, model_to_extend
 
 
 @click.command(short_help="Learn a model from recordings, labelled photos or cut-outs.")

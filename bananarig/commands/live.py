@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bananarig.options import EXISTING_FILE, Number, size_options, threshold_option
-from bananarig.socket_options import security_options, show_events, tell
+from bananarig.options.sockets import security_options, show_events, tell
 
 if TYPE_CHECKING:
     from rigs.zeromq.keys import Security

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from bananarig.capture_options import SETUPS
 from bananarig.options import PATH, force_option
+from bananarig.options.capture import SETUPS
 
 _TURNTABLES = ["grbl", "grblhal", "fluidnc", "ciclop", "marlin", "manual", "none"]
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bananarig.capture_options import capture_options
-from bananarig.learn_options import learn_and_save, learn_options, model_to_extend
 from bananarig.options import PATH, force_option
+from bananarig.options.capture import capture_options
+from bananarig.options.learning import learn_and_save, learn_options, model_to_extend
 
 if TYPE_CHECKING:
     from acquisition.capture.planning import CaptureOptions

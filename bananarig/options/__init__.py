@@ -1,4 +1,4 @@
-"""Command line options that several commands share."""
+"""Command line options that several commands share: the plain ones here, and a module for each group."""
 
 import math
 from collections.abc import Callable
