@@ -10,7 +10,7 @@ from acquisition.cutouts import views_in_names
 from acquisition.files import new_folder
 from acquisition.folders import check_not_within
 from acquisition.images import image_header, list_images, read_image
-from acquisition.labelling.cloth import cut_from_cloth
+from acquisition.labelling.masking.cloth import cut_from_cloth
 from acquisition.labelling.store import PoseLabel, save_labels
 from acquisition.plan import MAX_POSES, Plan, Pose
 from acquisition.recording import HEADER_FILE, Recording

@@ -13,9 +13,9 @@ from tqdm import tqdm
 from acquisition.dataset import GRID_NAMES, Dataset, Label, LabelledImage
 from acquisition.images import Size, image_header, read_image
 from acquisition.labelling import store
-from acquisition.labelling.empty_rig import EmptyRig
-from acquisition.labelling.matting import UNCHANGED, find_object
-from acquisition.labelling.stack import lighting_groups, without_backdrop
+from acquisition.labelling.masking.empty_rig import EmptyRig
+from acquisition.labelling.masking.matting import UNCHANGED, find_object
+from acquisition.labelling.masking.stack import lighting_groups, without_backdrop
 from acquisition.labelling.store import Decision, PoseLabel
 from acquisition.recording import Frame, PoseFrames, Recording
 from engine.errors import InputError

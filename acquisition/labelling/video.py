@@ -12,7 +12,7 @@ from tqdm import tqdm
 from acquisition.files import new_folder
 from acquisition.folders import check_not_within
 from acquisition.images import Size, shrink, video_frames
-from acquisition.labelling.following import ROUNDS, Sighting, follow
+from acquisition.labelling.following.track import ROUNDS, Sighting, follow
 from acquisition.labelling.store import PoseLabel, save_labels
 from acquisition.plan import Plan, Pose
 from acquisition.recording import HEADER_FILE, Recording, check_name

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from acquisition.conditions import SCREEN_BACKDROPS, backdrop_picture, default_conditions
-from acquisition.labelling.stack import lighting_groups
+from acquisition.labelling.masking.stack import lighting_groups
 from engine.errors import InputError
 
 

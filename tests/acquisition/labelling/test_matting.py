@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acquisition.conditions import backdrop_picture, default_conditions
-from acquisition.labelling.cut import NEIGHBOURS, minimum_cut, pairs
+from acquisition.labelling.masking.cut import NEIGHBOURS, minimum_cut, pairs
 from acquisition.labelling.recordings import label_recording
 from acquisition.plan import Plan, Pose
 from acquisition.recording import Recording

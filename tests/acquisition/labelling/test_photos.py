@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from acquisition.images import write_image
-from acquisition.labelling.cloth import cut_from_cloth
+from acquisition.labelling.masking.cloth import cut_from_cloth
 from acquisition.sources import load_objects
 from engine.clutter import clutter_image
 

@@ -7,20 +7,20 @@ import cv2
 import numpy as np
 
 from acquisition.images import shrink
-from acquisition.labelling.cloth import cut_from_cloth
-from acquisition.labelling.cut import CERTAIN, Cutter
-from acquisition.labelling.edges import find_edges
-from acquisition.labelling.empty_rig import LEAST_SCREEN_SWING, EmptyRig, Matched
-from acquisition.labelling.evidence import beside_screen, foreign_colours
-from acquisition.labelling.outline import soft_mask
-from acquisition.labelling.screen import (
+from acquisition.labelling.masking.cloth import cut_from_cloth
+from acquisition.labelling.masking.cut import CERTAIN, Cutter
+from acquisition.labelling.masking.edges import find_edges
+from acquisition.labelling.masking.empty_rig import LEAST_SCREEN_SWING, EmptyRig, Matched
+from acquisition.labelling.masking.evidence import beside_screen, foreign_colours
+from acquisition.labelling.masking.outline import soft_mask
+from acquisition.labelling.masking.screen import (
     ScreenMatte,
     matte_without_empty_rig,
     screen_matte,
     swing_strength,
     typical_swing,
 )
-from acquisition.labelling.stack import Comparison, Groups, Stack
+from acquisition.labelling.masking.stack import Comparison, Groups, Stack
 
 LEAST_QUALITY = 0.85
 UNCHANGED = "nothing differs from the empty rig"

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acquisition.labelling.extent import Extent
-from acquisition.labelling.follower import Follower
-from acquisition.labelling.silhouette import Silhouette
+from acquisition.labelling.following.extent import Extent
+from acquisition.labelling.following.follower import Follower
+from acquisition.labelling.following.silhouette import Silhouette
 from engine.backgrounds import evenly
 from engine.boxes import overlap
 from engine.examples import Example, ObjectExamples

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from acquisition.labelling.screen import ScreenMatte
-from acquisition.labelling.stack import BLACK
+from acquisition.labelling.masking.screen import ScreenMatte
+from acquisition.labelling.masking.stack import BLACK
 
 _AROUND = np.indices((5, 5)).reshape(2, -1, 1) - 2
 

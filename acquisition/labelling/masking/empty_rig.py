@@ -6,8 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from acquisition.labelling.screen import swing_strength, typical_swing
-from acquisition.labelling.stack import Groups, Stack
+from acquisition.labelling.masking.screen import swing_strength, typical_swing
+from acquisition.labelling.masking.stack import Groups, Stack
 
 LEAST_SCREEN_SWING = 0.04
 """In linear light. A backdrop that changes the picture by less is taken to be out of sight."""

@@ -8,8 +8,8 @@ the scale of `cut.CERTAIN`.
 import cv2
 import numpy as np
 
-from acquisition.labelling.cut import CERTAIN
-from acquisition.labelling.stack import BLACK, Comparison, ramp
+from acquisition.labelling.masking.cut import CERTAIN
+from acquisition.labelling.masking.stack import BLACK, Comparison, ramp
 
 _UNCHANGED = 1.2
 _LIT_BY_A_LAMP = 0.3

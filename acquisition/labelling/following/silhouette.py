@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from acquisition.labelling.extent import colour_bins, colour_shares
+from acquisition.labelling.following.extent import colour_bins, colour_shares
 from engine.boxes import overlap
 
 _PATCH_PX = 128

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from acquisition.images import shrink
-from acquisition.labelling.cut import CERTAIN, NEIGHBOURS, Cutter, pairs
+from acquisition.labelling.masking.cut import CERTAIN, NEIGHBOURS, Cutter, pairs
 
 _ROUGH_SIDE_PX = 320
 _FINE_SIDE_PX = 720

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from acquisition.labelling.cut import NEIGHBOURS, pairs
-from acquisition.labelling.stack import BLACK, Comparison, ramp
+from acquisition.labelling.masking.cut import NEIGHBOURS, pairs
+from acquisition.labelling.masking.stack import BLACK, Comparison, ramp
 
 _TIE = 8.0
 """The cost of parting two pixels that look alike, in units of evidence."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from acquisition.labelling.stack import Stack
+from acquisition.labelling.masking.stack import Stack
 
 _LEAST_SHARE_OF_SWING = 0.35
 """Weaker changes are the screen's glow on the plate, which the object blocks without covering it."""
