@@ -10,7 +10,6 @@ import numpy as np
 from acquisition.dataset import Dataset, Label, LabelledImage
 from acquisition.images import shrink, write_image
 from acquisition.labelling.recordings import label_recording
-from acquisition.labelling.sheet import recording_sheet
 from bananarig.capturing import capture
 from bananarig.evaluation.scoring import Found, score_detections
 from bananarig.learning import learn
@@ -20,6 +19,7 @@ from bananarig.live.messages import Json
 from bananarig.model import Model
 from bananarig.pictures.detections import draw_detections
 from bananarig.pictures.graphs import match_picture, model_picture
+from bananarig.pictures.labels import recording_sheet
 from bananarig.pictures.sheets import sheet
 from firmware_sim.scene import load_subject
 from firmware_sim.scene.wandering import Sighting, wandering_frames

@@ -44,7 +44,7 @@ def command(
     labelled = _label(source, name, out, box, force)
     click.echo(labelled.summary())
     if review:
-        from acquisition.labelling.review import serve_review
+        from bananarig.review.web import serve_review
 
         with serve_review(labelled, port) as server, contextlib.suppress(KeyboardInterrupt):
             click.echo(f"Review at {server.url} and press Ctrl-C when done.")

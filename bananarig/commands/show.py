@@ -22,7 +22,7 @@ def command(subject: Path, out: Path, force: bool) -> None:
     check_output_file(out, force)
     check_not_replaced([subject, *subject.glob("*/*.png")], out)
     if subject.is_dir():
-        from acquisition.labelling.sheet import recording_sheet
+        from bananarig.pictures.labels import recording_sheet
 
         picture = recording_sheet(subject)
     else:

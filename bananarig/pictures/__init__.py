@@ -1,1 +1,1 @@
-"""Pictures of wavelets and graphs, as BGR arrays."""
+"""Pictures of labels, wavelets, graphs and detections, as BGR arrays."""

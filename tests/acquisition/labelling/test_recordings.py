@@ -14,9 +14,9 @@ from playwright.sync_api import expect
 
 from acquisition.labelling import store
 from acquisition.labelling.recordings import label_recording, recording_dataset
-from acquisition.labelling.review import serve_review
-from acquisition.labelling.sheet import recording_sheet
 from acquisition.recording import Recording
+from bananarig.pictures.labels import recording_sheet
+from bananarig.review.web import serve_review
 from engine.errors import InputError
 from firmware_sim.scene import Scene, SceneSettings, load_subject
 from tests.acquisition.labelling.staging import record

@@ -8,8 +8,8 @@ import cv2
 from aiohttp import web
 
 from acquisition.labelling.recordings import Labelled
-from acquisition.labelling.sheet import draw_label
 from acquisition.labelling.store import Decision, PoseLabel, save_decision
+from bananarig.pictures.labels import draw_label
 from engine.errors import InputError
 from rigs.pages import PageServer
 
@@ -76,4 +76,4 @@ def serve_review(labelled: Labelled, port: int = 0) -> PageServer:
         web.get(r"/poses/{pose}/{frame:[0-9]{1,3}}/{size:small|large}.jpg", picture),
         web.post(f"/poses/{{pose}}/{{decision:{'|'.join(get_args(Decision))}}}", decide),
     ]
-    return PageServer(Path(__file__).with_name("review_page"), routes, port=port)
+    return PageServer(Path(__file__).with_name("page"), routes, port=port)
