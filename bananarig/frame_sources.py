@@ -10,9 +10,9 @@ from pathlib import Path
 
 from engine.errors import InputError
 from rigs.cameras.stream import VideoFrame, VideoStream, describe
+from rigs.closable import Closable
 from rigs.errors import DeviceError, DeviceTimeout
 from rigs.zeromq.address import HUB_PREFIX
-from rigs.zeromq.closable import Closable
 from rigs.zeromq.inbox import Arrival, Frame, Inbox
 from rigs.zeromq.keys import LOOPBACK_ONLY, Security
 from rigs.zeromq.receiver import FrameReceiver
@@ -74,9 +74,7 @@ class Sources(Closable):
         if source == "sim" or source.startswith("sim:"):
             frames = self._simulate(source.partition(":")[2])
         elif scheme is None:
-            frames = self._read(
-                self._cleanup.enter_context(VideoStream(source, loop=self._repeat, reopens=None))
-            )
+            frames = self._read(self._cleanup.enter_context(VideoStream(source, loop=self._repeat)))
         elif scheme in _URL_SCHEMES:
             frames = self._read_when_up(source)
         else:
@@ -117,7 +115,7 @@ class Sources(Closable):
         warned = False
         while True:
             try:
-                stream = VideoStream(url, reopens=None)
+                stream = VideoStream(url)
                 break
             except DeviceError as error:
                 if not warned:

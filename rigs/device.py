@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
 
+from rigs.closable import Closable
 from rigs.errors import DeviceError, RigError
 from rigs.person import Person, PersonAtTerminal
 from rigs.simulator_link import SimulatorLink
@@ -45,7 +46,7 @@ class Bench:
     simulator: SimulatorLink | None = None
 
 
-class Device:
+class Device(Closable):
     """A driver. Making one opens the device; subclasses fill in `_open`, `_close` and their kind's hooks."""
 
     kind: ClassVar[str]
@@ -76,12 +77,6 @@ class Device:
             _log.warning("Could not shut down the %s. %s", self.kind, error)
         finally:
             self.closed = True
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _open(self) -> None:
         """Connect. If this fails, it must release whatever it had opened."""

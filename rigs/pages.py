@@ -8,13 +8,14 @@ import socket
 import threading
 from collections.abc import Coroutine, Iterable
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import ifaddr
 import segno
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from rigs.closable import Closable
 from rigs.errors import RigError
 
 LOOPBACK = "127.0.0.1"
@@ -34,7 +35,7 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback if address else host == "localhost"
 
 
-class PageServer:
+class PageServer(Closable):
     """Serves `assets`/index.html at `/`, the other files of `assets` under their names, and `routes`.
 
     Port 0 takes a free one. Bound anywhere but loopback, the server wants a token: `url` carries it, and a
@@ -97,12 +98,6 @@ class PageServer:
         self.loop.call_soon_threadsafe(self.loop.stop)
         self._thread.join(_DEADLINE_S)
         self.loop.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     async def _start(self, listener: socket.socket) -> None:
         await self._runner.setup()

@@ -57,13 +57,8 @@ def make_plan(rig: RigFile, options: CaptureOptions) -> Plan:
     if not rig.turntable and options.step_deg is not None:
         raise InputError("--step needs a turntable, and this rig has none. Use --poses.")
     angles_deg = full_turn(DEFAULT_STEP_DEG if options.step_deg is None else options.step_deg)
-    count = (
-        len(angles_deg)
-        if rig.turntable
-        else _DEFAULT_POSES[rig.setup]
-        if options.poses is None
-        else options.poses
-    )
+    usual_count = len(angles_deg) if rig.turntable else _DEFAULT_POSES[rig.setup]
+    count = usual_count if options.poses is None else options.poses
     if not 1 <= count * len(tilts_deg) <= MAX_POSES:
         raise InputError(f"A plan needs from 1 to {MAX_POSES:,} poses, not {count * len(tilts_deg):,}.")
 

@@ -5,7 +5,6 @@ import sys
 import threading
 import time
 from pathlib import Path
-from typing import Self
 
 import cv2
 import numpy as np
@@ -14,12 +13,13 @@ from tqdm import tqdm
 
 from acquisition.images import shrink
 from acquisition.plan import Pose
+from rigs.closable import Closable
 from rigs.errors import DeviceTimeout
 from rigs.pages import PageServer
 from rigs.person import PATIENCE_S
 
 
-class Progress:
+class Progress(Closable):
     def __init__(self, name: str, preview_port: int | None = None) -> None:
         self._name, self._activity = name, "Getting ready"
         self._bar: tqdm | None = None
@@ -60,10 +60,7 @@ class Progress:
             if time.monotonic() > deadline:
                 raise DeviceTimeout(f"Paused for {PATIENCE_S / 60:.0f} minutes, so the rig is switched off.")
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
+    def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
         if self.page:

@@ -35,9 +35,8 @@ class Capture:
         self._laps = route(plan, rig.file)
         self._placed: int | str | None = None
         """The round in which the object was put down, or "empty"; None while unknown."""
-        self._writer = ThreadPoolExecutor(
-            1, "frame writer"
-        )  # PNG encoding overlaps the wait for the next frame
+        # PNG encoding overlaps the wait for the next frame.
+        self._writer = ThreadPoolExecutor(1, "frame writer")
         self._writing: Future[None] | None = None
 
     def start(self, create: Callable[[Details], Recording]) -> Recording:
@@ -51,9 +50,7 @@ class Capture:
 
     def resume(self, recording: Recording) -> Recording:
         self._recording = recording
-        for leftover in recording.path.glob(
-            "frames/.*.part"
-        ):  # the frame in hand when the process was killed
+        for leftover in recording.path.glob("frames/.*.part"):  # what a killed process had in hand
             leftover.unlink()
         todo = [stop for lap in self._laps for stop in lap if self._missing(stop)]
         self._photographer.lock_camera(_camera_values(recording))

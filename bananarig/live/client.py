@@ -9,9 +9,9 @@ import zmq
 from acquisition.folders import PathName, as_path
 from bananarig.live.messages import TOPIC, VERSION, Json
 from engine.errors import InputError
+from rigs.closable import Closable
 from rigs.errors import DeviceTimeout, RigError
 from rigs.zeromq import wire
-from rigs.zeromq.closable import Closable
 from rigs.zeromq.endpoint import Endpoint
 from rigs.zeromq.keys import Security
 from rigs.zeromq.sender import Requester

@@ -20,7 +20,7 @@ from bananarig.live.search import Search
 from bananarig.model import Model
 from engine.detection import Detection
 from engine.errors import InputError
-from rigs.zeromq.closable import Closable
+from rigs.closable import Closable
 from rigs.zeromq.endpoint import Endpoint
 from rigs.zeromq.inbox import MAX_CAMERAS, Frame
 from rigs.zeromq.keys import LOOPBACK_ONLY, Security

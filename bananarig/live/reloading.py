@@ -8,7 +8,7 @@ import numpy as np
 
 from bananarig.model import Model, load
 from engine.clutter import clutter_image
-from rigs.zeromq.closable import Closable
+from rigs.closable import Closable
 
 _POLL_S = 0.25
 

@@ -10,8 +10,8 @@ import zmq
 from bananarig.live import messages
 from bananarig.live.messages import Json
 from engine.errors import InputError
+from rigs.closable import Closable
 from rigs.zeromq import wire
-from rigs.zeromq.closable import Closable
 from rigs.zeromq.endpoint import Endpoint
 from rigs.zeromq.inbox import Frame
 from rigs.zeromq.keys import Security

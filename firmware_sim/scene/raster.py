@@ -117,9 +117,7 @@ def rasterise(surface: Surface, camera: Pinhole) -> Fragments:
     rows, columns = covered // width + start[1], covered % width + start[0]
     rays = camera.rays(columns, rows)
     normals, to_camera = _unit(values[:, :3] @ surface.rotation.T.astype(np.float32)), _unit(-rays)
-    normals *= np.where(np.einsum("ij,ij->i", normals, to_camera) < -0.2, -1, 1)[
-        :, None
-    ]  # scans wind both ways
+    normals[np.einsum("ij,ij->i", normals, to_camera) < -0.2] *= -1  # scans wind both ways
     points = camera.position.astype(np.float32) + rays * share[covered] / averaged(nearness)[covered]
     return Fragments(rows, columns, coverage[covered, 0], to_light(values[:, 3:]), points, normals, to_camera)
 

@@ -110,14 +110,8 @@ class Scene:
         """The camera's BGR frame."""
         with self._lock:
             position, pose = self._arranged(state)
-            picture = (
-                _CLOTH
-                if not self.settings.has_screen
-                else _SCREEN_OFF
-                if state.screen is None
-                else state.screen
-            )
-            _, shown, halves = self._screen(picture, position)
+            picture = _SCREEN_OFF if state.screen is None else state.screen
+            _, shown, halves = self._screen(picture if self.settings.has_screen else _CLOTH, position)
             colours = self._light_colours(state.lamps, halves)
             bounced = _BOUNCE * pose.subject_colour * (colours[0] + 0.4 * colours[1:].sum(axis=0))
             sources = np.vstack([colours, bounced]).astype(np.float32)

@@ -3,13 +3,13 @@
 import sys
 import threading
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
+from rigs.closable import Closable
 from rigs.errors import DeviceError, DeviceTimeout
 
 REOPEN_PAUSE_S = 0.5
@@ -51,12 +51,11 @@ def open_capture(source: int | str, timeout_s: float) -> Any:
     return capture
 
 
-class VideoStream:
+class VideoStream(Closable):
     """Keeps the newest frame of a camera index, a device path, a video file or a URL.
 
     A file plays at its own frame rate, once unless `loop` is set. A lost camera is reopened up to `reopens`
-    times in a row, or for ever if that is None. `opener` replaces `open_capture`, to set a camera up each
-    time.
+    times in a row, or for ever if that is None.
     """
 
     def __init__(
@@ -64,14 +63,13 @@ class VideoStream:
         source: int | str,
         *,
         loop: bool = False,
-        reopens: int | None = 5,
+        reopens: int | None = None,
         timeout_s: float = 10.0,
-        opener: Callable[[int | str, float], Any] = open_capture,
     ) -> None:
         source = int(source) if isinstance(source, str) and source.isdecimal() and len(source) < 5 else source
         self.name = describe(source)
         self.is_file = isinstance(source, str) and "://" not in source and Path(source).is_file()
-        self._open = lambda: opener(source, timeout_s)
+        self._open = lambda: open_capture(source, timeout_s)
         self._loop, self._reopens = loop, reopens
         self.newest: VideoFrame | None = None
         self.ended = False
@@ -98,12 +96,6 @@ class VideoStream:
     def close(self) -> None:
         self._closing.set()
         self._thread.join(2)  # a read from a dead camera can block for longer; the thread then tidies up
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _run(self, capture: Any) -> None:
         failures = 0

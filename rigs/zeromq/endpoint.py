@@ -8,9 +8,9 @@ import zmq
 from zmq.auth.thread import ThreadAuthenticator
 from zmq.utils.monitor import recv_monitor_message
 
+from rigs.closable import Closable
 from rigs.errors import RigError
 from rigs.zeromq.address import Address
-from rigs.zeromq.closable import Closable
 from rigs.zeromq.keys import LOOPBACK_ONLY, KeyFolder, Security
 from rigs.zeromq.wire import MAX_IMAGE_BYTES, Part
 

@@ -6,9 +6,9 @@ from functools import partial
 
 import zmq
 
+from rigs.closable import Closable
 from rigs.zeromq import wire
 from rigs.zeromq.address import HUB_PREFIX
-from rigs.zeromq.closable import Closable
 from rigs.zeromq.endpoint import Endpoint
 from rigs.zeromq.inbox import Arrival, Frame, Inbox
 from rigs.zeromq.keys import LOOPBACK_ONLY, Security

@@ -5,10 +5,10 @@ import time
 import numpy as np
 import zmq
 
+from rigs.closable import Closable
 from rigs.errors import RigError
 from rigs.zeromq import wire
 from rigs.zeromq.address import HUB_PREFIX
-from rigs.zeromq.closable import Closable
 from rigs.zeromq.endpoint import Endpoint
 from rigs.zeromq.keys import LOOPBACK_ONLY, Security
 

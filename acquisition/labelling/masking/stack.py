@@ -145,9 +145,8 @@ def without_backdrop(frames: Sequence[np.ndarray], mask: np.ndarray | None) -> n
     )
     window = (4 * reach_px + 1,) * 2
     count_near = cv2.boxFilter(pure, cv2.CV_32F, window, normalize=False)
-    mixed = (
-        (opacity > 0) & (pure == 0) & (count_near > 0)
-    )  # parts too thin to have pure pixels stay as they are
+    # Parts too thin to have pure pixels stay as they are.
+    mixed = (opacity > 0) & (pure == 0) & (count_near > 0)
     sums = cv2.boxFilter(part * pure[..., None], cv2.CV_32F, window, normalize=False)
     part[mixed] = np.rint(sums[mixed] / count_near[mixed, None])
     return mean

@@ -1,4 +1,4 @@
-"""`with` for whatever holds sockets or threads."""
+"""`with` for whatever holds devices, sockets or threads."""
 
 from abc import ABC, abstractmethod
 from typing import Self
