@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from acquisition.folders import check_not_within, real_path
+from acquisition.kinds import FileKind
 from engine.errors import InputError
 
 
@@ -21,16 +22,31 @@ def check_output(path: Path, force: bool) -> None:
         raise InputError(f"{path} already exists. Choose another name, or replace it with --force.")
 
 
-def check_output_file(path: Path, force: bool) -> None:
-    """As `check_output`, and also refuse a place where no file can be written."""
+def check_output_file(path: Path, force: bool, kind: FileKind) -> None:
+    """As `check_output`, and also refuse a file of another kind, or a place where none can be written."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
+    if path.exists() and not kind.matches(path):
+        raise InputError(
+            f"{path} already exists and is not {kind.name}, so not even --force replaces it. "
+            "Choose another name."
+        )
     check_output(path, force)
     nearest = next(folder for folder in path.absolute().parents if os.path.lexists(folder))
     try:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def check_output_folder(path: Path, force: bool, marker: str) -> None:
+    """Even with `force`, only an earlier output is replaced, known by a file matching the pattern `marker`."""
+    if path.exists() and not (path.is_dir() and (not any(path.iterdir()) or any(path.glob(marker)))):
+        raise InputError(
+            f"{path} already exists and is not an earlier output of this command, so not even --force "
+            "replaces it. Choose another name."
+        )
+    check_output(path, force)
 
 
 def check_not_replaced(inputs: Iterable[Path], out: Path) -> None:
@@ -83,14 +99,8 @@ def _rename_all(moves: Iterable[tuple[Path, Path]]) -> None:
 
 @contextmanager
 def new_folder(path: Path, force: bool, marker: str) -> Iterator[Path]:
-    """Yield a folder to fill; it becomes `path` only when the block ends without an error.
-
-    Even with `force`, only an earlier output is replaced, known by a file matching the pattern `marker`:
-    a mistyped path must not cost the user a folder of their own.
-    """
-    check_output(path, force)
-    if path.exists() and not (path.is_dir() and (not any(path.iterdir()) or any(path.glob(marker)))):
-        raise InputError(f"{path} is not an earlier output of this command, so --force does not replace it.")
+    """Yield a folder to fill; it becomes `path` only when the block ends without an error."""
+    check_output_folder(path, force, marker)
     real = real_path(path)
     # A mount point cannot be renamed, and a shell would be left behind in the old working folder.
     stays = os.path.ismount(real) or real == Path.cwd()

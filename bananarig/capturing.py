@@ -7,8 +7,8 @@ from pathlib import Path
 from acquisition.capture.planning import CaptureOptions, make_plan, rig_conditions
 from acquisition.capture.progress import Progress
 from acquisition.capture.runner import Capture
-from acquisition.files import check_output
-from acquisition.recording import Recording, check_name, is_recording
+from acquisition.files import check_output_folder
+from acquisition.recording import HEADER_FILE, Recording, check_name, is_recording
 from bananarig.rigging import named_rig
 from engine.errors import InputError
 from rigs.rig import open_rig
@@ -27,7 +27,7 @@ def capture(
     if begun is None:
         if is_recording(out) and not force:
             raise InputError(f"{out} already exists. Finish it with --resume, or replace it with --force.")
-        check_output(out, force)
+        check_output_folder(out, force, HEADER_FILE)
     with named_rig(rig, options.setup or (begun.setup if begun else None)) as file:
         if begun:
             _check_resumable(begun, file, name, options)

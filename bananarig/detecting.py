@@ -15,6 +15,7 @@ from acquisition.dataset import Dataset
 from acquisition.files import check_not_replaced, check_output_file, new_folder, write_atomically
 from acquisition.folders import real_path
 from acquisition.images import VIDEO_SUFFIXES, list_images, read_image, video_frames, write_image
+from acquisition.kinds import RESULTS
 from bananarig.live.messages import describe_detection
 from bananarig.model import Model
 from bananarig.pictures.detections import draw_detections
@@ -69,7 +70,7 @@ class Batch:
         self._read = [model_path, *inputs, *(item.path for item in self._items if isinstance(item, _Item))]
         if results is not None:
             check_not_replaced(self._read, results)
-            check_output_file(results, force)
+            check_output_file(results, force, RESULTS)
 
     def _all_items(self) -> Iterator[_Item]:
         for item in self._items:

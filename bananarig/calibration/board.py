@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from acquisition.files import check_output, write_atomically
+from acquisition.files import check_output_file, write_atomically
 from acquisition.images import shrink
+from acquisition.kinds import BOARD
 from engine.errors import InputError
 
 COLUMNS, ROWS = 10, 7
@@ -96,7 +97,7 @@ def write_board(path: Path, force: bool) -> None:
     kind = path.suffix.lower().lstrip(".")
     if kind not in ("pdf", "png"):
         raise InputError(f"{path}: the board's name must end in .pdf or .png.")
-    check_output(path, force)
+    check_output_file(path, force, BOARD)
     content, dpi = io.BytesIO(), 25.4 * PX_PER_MM
     # In two tones a PDF keeps its edges sharp; grey would be stored as JPEG.
     board_sheet().convert("1", dither=Image.Dither.NONE).save(content, kind, dpi=(dpi, dpi))

@@ -47,6 +47,7 @@ def command(
     plane: a folder of photos, a video, or any source of `live`.
     """
     from acquisition.files import check_output_file
+    from acquisition.kinds import CALIBRATION
     from bananarig.calibration.board import write_board
     from bananarig.calibration.fit import coverage, fit
     from bananarig.calibration.views import board_in_photo
@@ -57,7 +58,7 @@ def command(
         write_board(board, force)
         click.echo(f"Wrote {board}. Print it at 100 %, and glue it to something flat.")
     elif source is not None and out is not None:
-        check_output_file(out, force)
+        check_output_file(out, force, CALIBRATION)
         views, on_plane = _collect(source, board_in_photo(plane) if plane else None, security)
         views = [view for view in views if view.distance_px(on_plane) > 1]
         calibration = fit(views, on_plane, square, thickness, plane_is_certain=plane is not None)

@@ -38,13 +38,14 @@ def command(
     import bananarig
     from acquisition.files import check_not_replaced, check_output_file
     from acquisition.images import check_picture_name, write_image
+    from acquisition.kinds import PICTURE
     from acquisition.sources import read_source
     from bananarig.evaluation import pictures, report
 
     outputs = [path for path in (curve, mistakes) if path]
     for picture in outputs:
         check_picture_name(picture)
-        check_output_file(picture, force)
+        check_output_file(picture, force, PICTURE)
     if curve and mistakes and curve.resolve() == mistakes.resolve():
         raise click.UsageError("--curve and --mistakes need two different files.")
     model, dataset = bananarig.load(model_path), read_source(labels, read_options)

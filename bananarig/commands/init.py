@@ -18,9 +18,10 @@ _NAMES = sorted(each.name.removesuffix(".toml") for each in _EXAMPLES.iterdir())
 def command(rig: Path, example: str, force: bool) -> None:
     """Write a commented rig file; list ports and cameras."""
     from acquisition.files import check_output_file, write_atomically
+    from acquisition.kinds import RIG
     from rigs.discovery import cameras, serial_ports
 
-    check_output_file(rig, force)
+    check_output_file(rig, force, RIG)
     write_atomically(rig, (_EXAMPLES / f"{example}.toml").read_bytes())
     for title, found in (("Serial ports", serial_ports()), ("Cameras", cameras())):
         click.echo(f"{title}:\n  " + "\n  ".join(found or ["none found"]))

@@ -17,9 +17,10 @@ def command(subject: Path, out: Path, force: bool) -> None:
     """Draw a model's graphs as line drawings, or a recording's frames with mask, box and grid."""
     from acquisition.files import check_not_replaced, check_output_file
     from acquisition.images import check_picture_name, write_image
+    from acquisition.kinds import PICTURE
 
     check_picture_name(out)
-    check_output_file(out, force)
+    check_output_file(out, force, PICTURE)
     check_not_replaced([subject, *subject.glob("*/*.png")], out)
     if subject.is_dir():
         from bananarig.pictures.labels import recording_sheet

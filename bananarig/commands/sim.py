@@ -43,11 +43,12 @@ def command(
     import tomlkit
 
     from acquisition.files import check_output_file, write_atomically
+    from acquisition.kinds import RIG
     from firmware_sim.faults import Faults
     from firmware_sim.scene import SceneSettings, load_subject
     from firmware_sim.simulator import Hardware, Simulator
 
-    check_output_file(out, force)
+    check_output_file(out, force, RIG)
     hardware = Hardware(
         turntable, lights, backdrop, camera, scene=SceneSettings(top_down=setup == "top-down")
     )

@@ -38,7 +38,7 @@ def together(*options: Decorator) -> Decorator:
     return apply
 
 
-force_option = click.option("--force", is_flag=True, help="Replace an existing output.")
+force_option = click.option("--force", is_flag=True, help="Replace an earlier output of the same kind.")
 
 size_options = together(
     click.option(

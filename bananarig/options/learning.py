@@ -36,9 +36,10 @@ learn_options = together(
 def model_to_extend(out: Path, add: bool, force: bool) -> "Model":
     """The objects that stay in the output. This fails before any long work if it cannot be written."""
     from acquisition.files import check_output_file
+    from acquisition.kinds import MODEL
     from bananarig.model import Model, load
 
-    check_output_file(out, force or add)
+    check_output_file(out, force or add, MODEL)
     return load(out) if add and out.exists() else Model([])
 
 

@@ -16,6 +16,7 @@ import cv2
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import ExifTags, Image
 
 import bananarig
 from acquisition.files import new_folder
@@ -53,6 +54,9 @@ def folder(tmp_path, monkeypatch, can_model_path, sighting):
     for name, content in {
         "huge.png": png,
         "empty.png": b"",
+        "pyproject.toml": b"[project]\n",
+        "coco.json": b'{"images": []}',
+        "thesis.pdf": b"%PDF-1.7\n",
         "cut.jpg": Path("photos/a.jpg").read_bytes()[:2000],
         "cut.model": can_model_path.read_bytes()[:9000],
         "labels.csv": f"photos/a.jpg,{x},{y},{x + width},{y + height},can\n".encode(),
@@ -61,6 +65,9 @@ def folder(tmp_path, monkeypatch, can_model_path, sighting):
         "blank.csv": b"blank.png,20,20,70,70,can\n",
     }.items():
         Path(name).write_bytes(content)
+    exif = Image.Exif()
+    exif[ExifTags.Base.Make] = "Phone"
+    Image.new("RGB", (8, 8)).save("phone.jpg", exif=exif)
     Path("folder.png").mkdir()
     return tmp_path
 
@@ -85,6 +92,17 @@ def contents(folder):
         ("export labels.csv --format yolo --out labels.csv/set", "labels.csv is not a folder"),
         ("init folder.png", "folder.png is a folder"),
         ("learn labels.csv --out labels.csv --force", "would replace the input labels.csv"),
+        ("learn labels.csv --out blank.png --force", "is not a model"),
+        ("teach sim --name can --out photos/a.jpg --force", "is not a model"),
+        ("capture sim --name can --out photos --force", "not an earlier output"),
+        ("init can.model --force", "is not a rig file"),
+        ("init pyproject.toml --force", "is not a rig file"),
+        ("sim --out labels.csv --force", "is not a rig file"),
+        ("detect can.model photos --results coco.json --force", "is not a list of results"),
+        ("calibrate photos --out coco.json --force", "is not a calibration"),
+        ("calibrate --board thesis.pdf --force", "is not the board"),
+        ("show can.model --out phone.jpg --force", "is not a picture of ours"),
+        ("eval can.model labels.csv --mistakes phone.jpg --force", "is not a picture of ours"),
         ("learn click.csv --out new.model", "smaller than 8 px"),
         ("learn sliver.csv --out new.model", "at least 2 px wide and high"),
         ("learn blank.csv --out new.model", "every example of it is blank"),
@@ -98,6 +116,41 @@ def test_a_refusal_names_its_cause_and_changes_nothing(folder, line, cause):
     assert result.exit_code in (1, 2)
     assert cause in result.stderr
     assert contents(folder) == before
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "init rig.txt",
+        "detect can.model photos --results found",
+        "detect can.model blank.png --results none",
+        "show can.model --out can.jpg",
+        "calibrate --board board.pdf",
+        "calibrate --board board.png",
+    ],
+)
+def test_force_replaces_what_the_command_wrote_before(run, line):
+    run(*line.split())
+    assert "replace it with --force" in run(*line.split(), status=1).stderr
+    run(*line.split(), "--force")
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        ("can.model", "can.bin"),
+        (Path(__file__).parents[1] / "fixtures/version-1/graph.model", "graph"),
+        ("cut.model", "can.model"),
+        ("empty.png", "temporary"),
+    ],
+)
+def test_force_replaces_a_model_of_any_name_a_damaged_one_or_an_empty_file(
+    run, monkeypatch, model, source, name
+):
+    monkeypatch.setattr(learning, "learn_detector", lambda *_: model.detectors["can"])
+    shutil.copy(source, name)
+    run("learn", "labels.csv", "--out", name, "--force")
+    assert bananarig.load(name).names == ["can"]
 
 
 def test_drawings_do_not_replace_the_folder_that_they_are_made_from(run):

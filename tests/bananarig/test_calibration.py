@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from acquisition.kinds import CALIBRATION
 from bananarig.calibration.board import SHEET_MM, find_board
 from bananarig.calibration.fit import fit
 from bananarig.calibration.geometry import Calibration, Place, load_calibration
@@ -75,6 +76,7 @@ def test_photos_give_the_lens_and_true_millimetres(run, scene, photos, tmp_path)
         "599", "600"
     )
     calibration = load_calibration(tmp_path / "table.json")
+    assert CALIBRATION.matches(tmp_path / "table.json")
     assert calibration.focal_px == pytest.approx([scene.focal_px] * 2, rel=0.01)
     for x_mm, y_mm in [(-140, -140), (140, 130), (0, 0)]:
         tile = Part(flat_part([(0, 0), (12, 0), (12, 12), (0, 12)], 0.01, (9, 9, 9)), x_mm, y_mm, 20)
