@@ -97,7 +97,7 @@ def _new_labels(recording: Recording) -> list[PoseLabel]:
     if not poses:
         raise InputError(f"{recording.path} has no finished pose. Finish it with: bananarig capture --resume")
     size = image_header(poses[0].frames[0].path)[0]
-    groups = lighting_groups(recording.plan.conditions)
+    groups, unchecked = lighting_groups(recording.plan.conditions), _in_unfinished_turns(recording)
     threads = max(1, min(usable_cores(), _PIXELS_IN_HAND // (size[0] * size[1]), 8))
     progress = tqdm(total=len(poses), desc="Labelling", unit="pose", disable=None, leave=False)
 
@@ -106,7 +106,11 @@ def _new_labels(recording: Recording) -> list[PoseLabel]:
         mask = cv2.resize(matte.mask, size, interpolation=cv2.INTER_LINEAR)
         progress.update()
         doubt = matte.doubt or _cut_off(matte.mask, pose)
-        if empty is None and recording.plan.empty_frames:
+        if pose.index in unchecked:
+            doubt = (
+                "its turn is unfinished, so its angle is unchecked; finish with: bananarig capture --resume"
+            )
+        elif empty is None and recording.plan.empty_frames:
             doubt = "the frames of the empty rig are missing; finish with: bananarig capture --resume"
         return PoseLabel.of_mask(pose.index, mask, matte.quality, doubt)
 
@@ -118,6 +122,15 @@ def _new_labels(recording: Recording) -> list[PoseLabel]:
             found = parallel_map(partial(label, empty), at_tilt, threads)
             labels += _doubt_empty_rig(found) if empty else found
     return sorted(labels, key=lambda each: each.pose)
+
+
+def _in_unfinished_turns(recording: Recording) -> set[int]:
+    """The poses that lost steps may have put at a wrong angle: only the end of a turn would show that."""
+    turns: dict[tuple[float, int], list[int]] = {}
+    for index, pose in enumerate(recording.plan.poses):
+        turns.setdefault((pose.tilt_deg, pose.round_index), []).append(index)
+    finished = {pose.index for pose in recording.poses()}
+    return {index for turn in turns.values() if not finished.issuperset(turn) for index in turn[1:]}
 
 
 def _doubt_empty_rig(labels: list[PoseLabel]) -> list[PoseLabel]:

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from acquisition.labelling.recordings import label_recording
 from acquisition.recording import Recording
 from engine.errors import InputError
 from rigs.errors import RigError
@@ -90,3 +91,15 @@ def test_a_killed_process_loses_no_frame(tmp_path):
         rig.capture(resume=True)
         assert rig.check_frames().complete
         assert before.items() <= stored(rig).items()
+
+
+def test_frames_taken_after_a_slip_are_never_used_although_the_turn_was_interrupted(tmp_path, monkeypatch):
+    with watched_rig(tmp_path, "slip@1") as rig:
+        interrupt(rig, monkeypatch, 13, step_deg=120, empty_frames=False)
+        labelled = label_recording(Recording(rig.out))
+        assert [label.pose for label in labelled.kept] == [0]
+        assert "pose 1 (120°): its turn is unfinished" in labelled.summary()
+        with pytest.raises(RigError, match="lost steps"):
+            rig.capture(resume=True)
+        rig.capture(resume=True)
+        assert len(label_recording(rig.check_frames()).kept) == 3
