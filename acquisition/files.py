@@ -40,7 +40,7 @@ def check_output_file(path: Path, force: bool, kind: FileKind) -> None:
 
 
 def check_output_folder(path: Path, force: bool, marker: str) -> None:
-    """Even with `force`, only an earlier output is replaced, known by a file matching the pattern `marker`."""
+    """Even `force` replaces only an earlier output, known by a file that matches the pattern `marker`."""
     if path.exists() and not (path.is_dir() and (not any(path.iterdir()) or any(path.glob(marker)))):
         raise InputError(
             f"{path} already exists and is not an earlier output of this command, so not even --force "

@@ -31,10 +31,8 @@ class FileKind(NamedTuple):
 
 
 MODEL = FileKind("a model", r"\.model", rb"(?s)\APK\x03\x04.{26}0/[\w/.-]+\.npy", None)
-RIG = FileKind(
-    "a rig file", r"\.toml", rb"(?im)^(\xef\xbb\xbf)?[ \t]*(\[ *camera *\]|camera *[.=])", rb"(?m)^\["
-)
-CALIBRATION = FileKind("a calibration", r"\.json", rb'"bananarig-calibration"', _JSON)
+RIG = FileKind("a rig file", r"\.toml", rb"(?im)^(\xef\xbb\xbf)? *\[ *camera *\]", rb"(?m)^\[")
+CALIBRATION = FileKind("a calibration", r"\.json", rb'\A\W*format\W+bananarig-calibration"', _JSON)
 RESULTS = FileKind("a list of results", r"\.json", rb'\A\[\s*(\]|\{\s*"image(_id)?":)', _JSON)
 PICTURE = FileKind("a picture of ours", r"\.(png|jpe?g|bmp|tiff?|webp)", None, _EXIF)
 """Cameras write EXIF, and we never do."""

@@ -107,9 +107,7 @@ def _new_labels(recording: Recording) -> list[PoseLabel]:
         progress.update()
         doubt = matte.doubt or _cut_off(matte.mask, pose)
         if pose.index in unchecked:
-            doubt = (
-                "its turn is unfinished, so its angle is unchecked; finish with: bananarig capture --resume"
-            )
+            doubt = "its turn is unfinished, so its angle is unchecked; use: bananarig capture --resume"
         elif empty is None and recording.plan.empty_frames:
             doubt = "the frames of the empty rig are missing; finish with: bananarig capture --resume"
         return PoseLabel.of_mask(pose.index, mask, matte.quality, doubt)

@@ -144,9 +144,7 @@ def test_force_replaces_what_the_command_wrote_before(run, line):
         ("empty.png", "temporary"),
     ],
 )
-def test_force_replaces_a_model_of_any_name_a_damaged_one_or_an_empty_file(
-    run, monkeypatch, model, source, name
-):
+def test_force_replaces_any_model_or_an_empty_file(run, monkeypatch, model, source, name):
     monkeypatch.setattr(learning, "learn_detector", lambda *_: model.detectors["can"])
     shutil.copy(source, name)
     run("learn", "labels.csv", "--out", name, "--force")
