@@ -16,6 +16,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from acquisition.files import write_atomically
 from acquisition.folders import list_files
 from engine.errors import InputError
+from rigs.cameras.stream import for_opencv
 
 MAX_PIXELS = 120_000_000
 """Above any camera's normal output. Checked against the file's header, before decoding."""
@@ -151,7 +152,7 @@ def video_frames(path: Path) -> Iterator[np.ndarray]:
     if not path.is_file():
         raise InputError(f"{path} is not a file.")
     # An absolute path cannot be mistaken for a URL or a device.
-    video = cv2.VideoCapture(str(path.absolute()))
+    video = cv2.VideoCapture(for_opencv(str(path.absolute())))
     try:
         if video.get(cv2.CAP_PROP_FRAME_WIDTH) * video.get(cv2.CAP_PROP_FRAME_HEIGHT) > MAX_PIXELS:
             raise _too_large(path)

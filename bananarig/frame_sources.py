@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from engine.errors import InputError
 from rigs.cameras.stream import VideoFrame, VideoStream, describe
@@ -130,7 +129,7 @@ class Sources(Closable):
         from firmware_sim.scene import load_subject  # slow to import, and only this source needs it
         from firmware_sim.scene.wandering import wandering_frames
 
-        scene = wandering_frames(load_subject(Path(subject) if subject else None))
+        scene = wandering_frames(load_subject(subject or None))
 
         def paced() -> Iterator[VideoFrame]:
             due_s = time.monotonic()

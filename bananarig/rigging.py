@@ -16,8 +16,7 @@ def named_rig(argument: str | Path, setup: Setup | None = None) -> Iterator[RigF
         from firmware_sim.scene import SceneSettings, load_subject
         from firmware_sim.simulator import Hardware, Simulator
 
-        path = argument.partition(":")[2]
-        subject = load_subject(Path(path).expanduser() if path else None)
+        subject = load_subject(argument.partition(":")[2] or None)
         with Simulator(subject, Hardware(scene=SceneSettings(top_down=setup == "top-down"))) as simulator:
             yield parse_rig(simulator.rig_file())
         return

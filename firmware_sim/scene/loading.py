@@ -1,5 +1,6 @@
 """Reading a subject from a mesh file or a folder of cut-outs."""
 
+import os
 import re
 from pathlib import Path
 
@@ -22,7 +23,8 @@ def load_subject(path: Path | str | None = None) -> Subject:
     """A mesh (mm, z up), a folder of ANGLE.png or ANGLE_TILT.png cut-outs, or for None the built-in can."""
     if path is None:
         return built_in_can()
-    path = Path(path)
+    # No shell expands the ~ in sim:~/part.ply.
+    path = Path(os.path.expanduser(path))  # noqa: PTH111  (never raises)
     if not path.exists():
         raise SimulatorError(f"{path} does not exist. Give a mesh file or a folder of cut-outs.")
     return _cut_outs(path) if path.is_dir() else _mesh(path)

@@ -10,9 +10,10 @@ import cv2
 import numpy as np
 
 from rigs.closable import Closable
-from rigs.errors import DeviceError, DeviceTimeout
+from rigs.errors import DeviceError, DeviceTimeout, RigError
 
 REOPEN_PAUSE_S = 0.5
+MAX_PIXELS = 120_000_000
 
 
 class VideoFrame(NamedTuple):
@@ -31,12 +32,21 @@ def describe(source: int | str) -> str:
     return f"camera {source}"
 
 
+def for_opencv(source: int | str) -> int | str:
+    """Refuse a name with bytes that are not UTF-8, on which OpenCV crashes the process."""
+    if str(source).encode(errors="replace").decode() != str(source):
+        raise RigError(f"{describe(source)}: its path is not UTF-8 text. Rename the file or its folder.")
+    return source
+
+
 def open_capture(source: int | str, timeout_s: float) -> Any:
     """Open a `cv2.VideoCapture`, or say why not."""
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # our message replaces OpenCV's dozen
     if isinstance(source, int) or source.startswith("/dev/"):
         # DirectShow, unlike Windows' default backend, lets us choose the format and the white balance.
-        capture = cv2.VideoCapture(source, cv2.CAP_DSHOW if sys.platform == "win32" else cv2.CAP_ANY)
+        capture = cv2.VideoCapture(
+            for_opencv(source), cv2.CAP_DSHOW if sys.platform == "win32" else cv2.CAP_ANY
+        )
         advice = "Is it plugged in, and not in use by another program? `bananarig init` lists cameras."
     else:
         is_url = "://" in source
@@ -44,10 +54,16 @@ def open_capture(source: int | str, timeout_s: float) -> Any:
             raise DeviceError(f"{describe(source)}: there is no such file.")
         timeout_ms = int(timeout_s * 1000)  # only the constructor takes these in time
         limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, timeout_ms, cv2.CAP_PROP_READ_TIMEOUT_MSEC, timeout_ms]
-        capture = cv2.VideoCapture(source if is_url else str(Path(source).resolve()), cv2.CAP_FFMPEG, limits)
+        name = source if is_url else str(Path(source).resolve())
+        capture = cv2.VideoCapture(for_opencv(name), cv2.CAP_FFMPEG, limits)
         advice = "Check the address and the password." if is_url else "Is it a video?"
     if not capture.isOpened():
         raise DeviceError(f"{describe(source)} cannot be opened. {advice}")
+    if capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT) > MAX_PIXELS:
+        capture.release()
+        raise DeviceError(
+            f"{describe(source)}: its frames exceed the limit of {MAX_PIXELS // 10**6} megapixels."
+        )
     return capture
 
 

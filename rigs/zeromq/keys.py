@@ -9,8 +9,10 @@ Each machine holds one folder of ZeroMQ certificate files:
 
 import os
 import re
+import shutil
 import struct
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,19 +93,27 @@ def make_keys(folder: Path, clients: Sequence[str]) -> list[Path]:
             raise RigError(f"{name!r} is taken in {folder}. Choose another name for the client.")
         taken.add(name.lower())
     made = []
-    if not server.exists():
-        server.mkdir(mode=0o700, parents=True)
-        _write_key(server / "server.key_secret", *zmq.curve_keypair())
-        made.append(server)
-    server_public = KeyFolder(server).public
-    (server / "clients").mkdir(exist_ok=True)
-    for name in clients:
-        public, secret = zmq.curve_keypair()
-        (folder / name).mkdir(mode=0o700)
-        _write_key(folder / name / "client.key_secret", public, secret)
-        _write_key(folder / name / "server.key", server_public)
-        _write_key(server / "clients" / f"{name}.key", public)
-        made.append(folder / name)
+    with ExitStack() as undo:  # half a client, left by a full disk, would block its name
+
+        def make_folder(path: Path) -> None:
+            path.mkdir(mode=0o700, parents=True)
+            undo.callback(shutil.rmtree, path, ignore_errors=True)
+            made.append(path)
+
+        if not server.exists():
+            make_folder(server)
+            _write_key(server / "server.key_secret", *zmq.curve_keypair())
+        server_public = KeyFolder(server).public
+        (server / "clients").mkdir(exist_ok=True)
+        for name in clients:
+            public, secret = zmq.curve_keypair()
+            make_folder(folder / name)
+            _write_key(folder / name / "client.key_secret", public, secret)
+            _write_key(folder / name / "server.key", server_public)
+            listed = server / "clients" / f"{name}.key"
+            undo.callback(listed.unlink, missing_ok=True)
+            _write_key(listed, public)
+        undo.pop_all()
     return made
 
 

@@ -47,7 +47,8 @@ class FrameSender(Closable):
             raise RigError(
                 f"The camera's name is longer than {_MAX_NAME_LENGTH} characters. Shorten it with --name."
             )
-        self._camera, self._jpeg_quality = camera, jpeg_quality
+        # Receivers drop a header that is not UTF-8, as a name from the command line may be.
+        self._camera, self._jpeg_quality = camera.encode(errors="replace").decode(), jpeg_quality
         self._count = 0
         self._endpoint: Endpoint
         if address.startswith(HUB_PREFIX):

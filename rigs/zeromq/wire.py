@@ -76,7 +76,10 @@ def encode(
         header |= {"dtype": str(image.dtype), "shape": image.shape}
         payload = image.tobytes()
     else:
-        payload = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, jpeg_quality])[1].tobytes()
+        done, jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, jpeg_quality])
+        if not done:
+            raise RigError(f"A JPEG cannot hold {image.shape[1]} × {image.shape[0]} pixels. Use --raw.")
+        payload = jpeg.tobytes()
     return [json.dumps({key: value for key, value in header.items() if value is not None}).encode(), payload]
 
 

@@ -39,6 +39,13 @@ def model(can_model_path):
     return bananarig.load(can_model_path)
 
 
+def png_that_claims(side_px):
+    png = bytearray(cv2.imencode(".png", np.zeros((9, 9), np.uint8))[1])
+    png[16:24] = struct.pack(">II", side_px, side_px)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    return png
+
+
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch, can_model_path, sighting):
     """The working folder, with a model, a photo, its labels and some broken files."""
@@ -47,12 +54,11 @@ def folder(tmp_path, monkeypatch, can_model_path, sighting):
     write_image(Path("photos/a.jpg"), sighting.image)
     write_image(Path("blank.png"), np.full((99, 99), 128, np.uint8))
     write_image(Path("clear.png"), np.zeros((40, 40, 4), np.uint8))
-    png = bytearray(Path("blank.png").read_bytes())
-    png[16:24] = struct.pack(">II", 30_000, 30_000)
-    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    write_image(Path("wide.png"), np.zeros((1, 70_000), np.uint8))
     x, y, width, height = sighting.box
     for name, content in {
-        "huge.png": png,
+        "huge.png": png_that_claims(30_000),
+        "large.png": png_that_claims(11_000),
         "empty.png": b"",
         "pyproject.toml": b"[project]\n",
         "coco.json": b'{"images": []}',
@@ -70,6 +76,13 @@ def folder(tmp_path, monkeypatch, can_model_path, sighting):
     Image.new("RGB", (8, 8)).save("phone.jpg", exif=exif)
     Path("folder.png").mkdir()
     return tmp_path
+
+
+def run_on_a_full_disk(room_bytes, *line):
+    code = (
+        f"import resource as r, bananarig.cli as c; r.setrlimit(r.RLIMIT_FSIZE, [{room_bytes}] * 2); c.main()"
+    )
+    return subprocess.run([sys.executable, "-Bc", code, *line], capture_output=True, timeout=120)
 
 
 def contents(folder):
@@ -103,6 +116,25 @@ def contents(folder):
         ("calibrate --board thesis.pdf --force", "is not the board"),
         ("show can.model --out phone.jpg --force", "is not a picture of ours"),
         ("eval can.model labels.csv --mistakes phone.jpg --force", "is not a picture of ours"),
+        ("camera empty.png --publish 0", "empty.png"),
+        ("camera cut.model --publish 0", "Is it a video?"),
+        ("camera large.png --publish 0", "limit of 120 megapixels"),
+        ("camera wide.png --publish 0", "cannot hold 70000 × 1 pixels"),
+        ("camera blank.png --publish 99999", "not an address"),
+        ("live cut.model --source sim", "cut short"),
+        ("live can.model --source huge.png", "huge.png"),
+        ("live can.model --source large.png", "limit of 120 megapixels"),
+        ("sim cut.model --out rig.toml", "cannot be read as a mesh"),
+        ("sim photos --out rig.toml", "holds no cut-outs"),
+        ("sim --out rig.toml --fault stall@-1", "is not a fault"),
+        ("sim --out labels.csv/rig.toml", "Cannot write"),
+        ("calibrate . --out table.json", "cut.jpg: the image is damaged"),
+        ("calibrate large.png --out table.json", "limit of 120 megapixels"),
+        ("calibrate photos --out table.json --plane blank.png", "does not show the board"),
+        ("calibrate photos --out table.json --square nan", "finite"),
+        ("calibrate --board folder.png", "folder.png is a folder"),
+        ("keys keys robot a/b", "cannot name a client"),
+        ("keys labels.csv robot", "labels.csv"),
         ("learn click.csv --out new.model", "smaller than 8 px"),
         ("learn sliver.csv --out new.model", "at least 2 px wide and high"),
         ("learn blank.csv --out new.model", "every example of it is blank"),
@@ -173,6 +205,21 @@ def test_a_name_that_the_output_cannot_spell_is_escaped(charset, shown):
     assert result.stdout.startswith(f"{shown}\tcan\t")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+@pytest.mark.parametrize(
+    "line",
+    [
+        "camera {} --publish 0",
+        "live can.model --source {}",
+        "detect can.model {}",
+        "calibrate {} --out t.json",
+    ],
+)
+def test_a_video_whose_name_would_crash_opencv_is_refused(run, line):
+    name = shutil.copy("blank.png", os.fsdecode(b"caf\xe9.avi"))
+    assert "not UTF-8" in run(*line.format(name).split(), status=1).stderr
+
+
 def test_the_working_folder_can_be_the_output(run, folder, monkeypatch):
     monkeypatch.chdir("folder.png")
     run("export", "../labels.csv", "--format", "yolo", "--out", ".")
@@ -202,8 +249,7 @@ def test_a_full_disk_keeps_the_earlier_output(run, folder):
     line = ["export", "labels.csv", "--format", "coco", "--out", "set", "--force"]
     run(*line)
     before = contents(folder)
-    limited = "import resource as r, bananarig.cli as c; r.setrlimit(r.RLIMIT_FSIZE, (999, 999)); c.main()"
-    ended = subprocess.run([sys.executable, "-Bc", limited, *line], capture_output=True, timeout=120)
+    ended = run_on_a_full_disk(999, *line)
     assert (ended.returncode, ended.stderr.strip()) == (1, b"Error: set: File too large")
     assert contents(folder) == before
 
@@ -286,3 +332,14 @@ def test_the_robots_side_refuses_at_once_what_no_server_would_answer(sighting):
             ]:
                 with pytest.raises(bananarig.InputError, match=cause):
                     call()
+
+
+@posix_only
+@pytest.mark.parametrize("has_server", [False, True])
+def test_a_full_disk_leaves_no_half_made_keys(run, has_server):
+    if has_server:
+        run("keys", "keys", "door")
+    before = contents(Path("keys"))
+    assert run_on_a_full_disk(9, "keys", "keys", "robot").returncode == 1
+    assert contents(Path("keys")) == before
+    run("keys", "keys", "robot")

@@ -43,6 +43,7 @@ def test_a_rig_served_by_another_process(run, tmp_path):
         (["sim", "--poses", "3"], 1, "without a turntable"),
         (["sim", "--name", " "], 1, "name needs"),
         (["sim:nothing.ply"], 1, "does not exist"),
+        (["sim:~nobody-at-all"], 1, "does not exist"),
         (["nothing.toml"], 1, "no rig file"),
     ],
 )

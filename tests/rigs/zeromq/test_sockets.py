@@ -151,3 +151,8 @@ def test_a_damaged_key_file_is_named(tmp_path, content):
     (tmp_path / "server.key_secret").write_bytes(content)
     with pytest.raises(RigError, match=r"server\.key_secret is not a ZeroMQ key"):
         KeyFolder(tmp_path)
+
+
+def test_a_name_that_is_not_utf_8_still_gets_its_frames_through():
+    with FrameSender("0", "caf\udce9") as sender, FrameReceiver(sender.address) as receiver:
+        assert first_frame(sender, receiver).camera == "caf?"
