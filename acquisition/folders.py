@@ -32,7 +32,7 @@ def list_files(folder: Path, suffixes: set[str], recursive: bool = False) -> lis
 def file_name_for(text: str) -> str:
     """Text as a file name that every system accepts, and that cannot lead out of its folder."""
     name = re.sub(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]|^\.|[. ]$', "_", text[:60])
-    return f"{name}_" if re.fullmatch(r"con|prn|aux|nul|com\d|lpt\d", name, re.IGNORECASE) else name
+    return re.sub(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", r"\1_", name)  # Windows' devices
 
 
 def real_path(path: Path) -> Path:

@@ -6,6 +6,7 @@ answers `{"painted": number}` once the picture is on the glass.
 
 import json
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -39,12 +40,15 @@ class ScreenBackdrop(Backdrop):
         self.page = PageServer(assets, routes, host=settings.host, port=settings.port, token=settings.token)
         try:
             self.bench.person.open_page("On the backdrop screen, open this page and tap it:", self.page)
+            deadline_s = time.monotonic() + settings.open_timeout_s
             with self._changed:
-                if not self._changed.wait_for(lambda: self._painted, settings.open_timeout_s):
-                    raise DeviceTimeout(
-                        f"{self.name}: nobody opened its page in {settings.open_timeout_s:g} s. Another "
-                        'device reaches it only with `host = "0.0.0.0"` in the rig file.'
-                    )
+                # In short waits, since on Windows Ctrl-C does not end one.
+                while not self._changed.wait_for(lambda: self._painted, 0.1):
+                    if time.monotonic() > deadline_s:
+                        raise DeviceTimeout(
+                            f"{self.name}: nobody opened its page in {settings.open_timeout_s:g} s. Another "
+                            'device reaches it only with `host = "0.0.0.0"` in the rig file.'
+                        )
         except BaseException:
             self.page.close()
             raise

@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
 import zmq
-from zmq.auth.thread import ThreadAuthenticator
 from zmq.utils.monitor import recv_monitor_message
 
 from rigs.closable import Closable
 from rigs.errors import RigError
 from rigs.zeromq.address import Address
-from rigs.zeromq.keys import LOOPBACK_ONLY, KeyFolder, Security
+from rigs.zeromq.keys import LOOPBACK_ONLY, KeyFolder, Security, admitting_clients
 from rigs.zeromq.wire import MAX_IMAGE_BYTES, Part
 
 # ZeroMQ hangs up on a larger part without a word. Below this we can still count the message and answer it.
@@ -50,11 +49,8 @@ class Endpoint(Closable):
             self.socket = self._new_socket(kind, where, queue_length)
             if keys is not None:
                 keys.apply(self.socket)
-                if keys.is_server:  # without an authenticator, CURVE lets in any client key
-                    authenticator = ThreadAuthenticator(self.context)
-                    authenticator.configure_curve_callback("*", keys)
-                    authenticator.start()
-                    stack.callback(authenticator.stop)
+                if keys.is_server:
+                    stack.enter_context(admitting_clients(self.context, keys))
             self.poller = zmq.Poller()
             self.poller.register(self.socket, zmq.POLLIN)
             self._monitor = None

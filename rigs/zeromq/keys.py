@@ -7,12 +7,14 @@ Each machine holds one folder of ZeroMQ certificate files:
     NAME/       client.key_secret and server.key
 """
 
+import asyncio
 import os
 import re
 import shutil
 import struct
-from collections.abc import Sequence
-from contextlib import ExitStack
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -80,6 +82,29 @@ class KeyFolder:
             except RigError:
                 continue  # one damaged file must not lock out the other clients
         return False
+
+
+@contextmanager
+def admitting_clients(context: zmq.Context, keys: KeyFolder) -> Iterator[None]:
+    """Check every client against the server's list. Without this, CURVE lets in any client key."""
+    authenticator, closing = zmq.auth.Authenticator(context), threading.Event()
+    authenticator.configure_curve_callback("*", keys)
+
+    # pyzmq's own thread for this polls through asyncio, which Windows' event loop cannot do.
+    def answer() -> None:
+        while not closing.is_set():
+            if authenticator.zap_socket.poll(100):
+                asyncio.run(authenticator.handle_zap_message(authenticator.zap_socket.recv_multipart()))
+
+    authenticator.start()
+    thread = threading.Thread(target=answer, name="authenticator", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        closing.set()
+        thread.join()
+        authenticator.stop()
 
 
 def make_keys(folder: Path, clients: Sequence[str]) -> list[Path]:

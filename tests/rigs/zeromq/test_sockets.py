@@ -1,3 +1,4 @@
+import asyncio
 import os
 import threading
 
@@ -116,7 +117,8 @@ def test_a_port_in_use_is_named():
 
 
 @pytest.mark.parametrize("hub", [False, True], ids=["subscriber", "hub"])
-def test_only_listed_clients_get_in_whichever_side_binds(tmp_path, hub):
+def test_only_listed_clients_get_in_whichever_side_binds(tmp_path, monkeypatch, hub):
+    monkeypatch.setattr(asyncio.SelectorEventLoop, "add_reader", None)  # which Windows' loop lacks
     server, listed, revoked = make_keys(tmp_path, ["listed", "revoked"])
     (server / "clients" / "revoked.key").write_text("no longer a key")
     for keys in (listed, revoked, None):
