@@ -31,12 +31,14 @@ def opened(rig, kind, **settings):
 
 @pytest.mark.parametrize("board", [*BOARDS, "manual"])
 def test_a_turntable_is_there_when_the_move_returns(tmp_path, board):
+    # The replies go astray in short moves, since the driver waits out a move's time before it asks again.
     faults = ["boot-noise", "split-output", "lost-reply@2", "garbled-reply@4"]
     with watched_rig(tmp_path, *faults, turntable=board, gear_ratio=3, timeout_s=0.7) as rig:
         with opened(rig, "turntable", **({} if board == "manual" else {"speed_deg_s": 900})) as table:
-            for angle_deg in (15, 0.4, 370, 369, -20):
+            for angle_deg in (3, 0.4, 2, 1, 370, 369, -20):
                 table.turn_to(angle_deg)
                 assert rig.world.angle_deg == pytest.approx(angle_deg, abs=0.04)
+            assert table.by_hand or not any(map(rig.world.faults.strikes, ["lost-reply", "garbled-reply"]))
             if table.arm:
                 table.move_arm_to(30)
                 assert rig.world.tilt_deg == pytest.approx(30, abs=0.12)
