@@ -42,7 +42,7 @@ def test_a_capture_stops_with_the_cause_and_resumes_after_the_repair(tmp_path, f
             rig.capture(step_deg=90)
         assert rig.lamps_are_off()
         assert 6 <= len(rig.check_frames().finished) < 24
-        if fault in ("power-dip", "slip"):
+        if fault == "power-dip":
             rig.world.faults.clear()
             rig.capture(resume=True)
             assert rig.check_frames().complete

@@ -102,4 +102,5 @@ def test_frames_taken_after_a_slip_are_never_used_although_the_turn_was_interrup
         with pytest.raises(RigError, match="lost steps"):
             rig.capture(resume=True)
         rig.capture(resume=True)
-        assert len(label_recording(rig.check_frames()).kept) == 3
+        assert rig.check_frames().complete
+        assert len(label_recording(Recording(rig.out)).kept) == 3
