@@ -118,4 +118,6 @@ def command(
             tell("Running. Stop with Ctrl-C.")
             while not loop.wait(0.2):  # on Windows, Ctrl-C cannot interrupt a wait
                 pass
+            if not loop.handled:  # the videos have ended
+                raise click.ClickException(f"No frame could be searched. {loop.inbox.last_rejection}")
     tell(f"Handled {loop.handled} frames, dropped {loop.dropped}, rejected {loop.inbox.rejected} messages.")

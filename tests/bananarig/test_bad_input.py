@@ -124,6 +124,7 @@ def contents(folder):
         ("live cut.model --source sim", "cut short"),
         ("live can.model --source huge.png", "huge.png"),
         ("live can.model --source large.png", "limit of 120 megapixels"),
+        ("live can.model --source wide.png", "No frame could be searched. wide.png: The image is 70000 × 1"),
         ("sim cut.model --out rig.toml", "cannot be read as a mesh"),
         ("sim photos --out rig.toml", "holds no cut-outs"),
         ("sim --out rig.toml --fault stall@-1", "is not a fault"),
