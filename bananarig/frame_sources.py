@@ -6,13 +6,12 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from engine.errors import InputError
 from rigs.cameras.stream import VideoFrame, VideoStream, describe
+from rigs.closable import Closable
 from rigs.errors import DeviceError, DeviceTimeout
 from rigs.zeromq.address import HUB_PREFIX
-from rigs.zeromq.closable import Closable
 from rigs.zeromq.inbox import Arrival, Frame, Inbox
 from rigs.zeromq.keys import LOOPBACK_ONLY, Security
 from rigs.zeromq.receiver import FrameReceiver
@@ -74,9 +73,7 @@ class Sources(Closable):
         if source == "sim" or source.startswith("sim:"):
             frames = self._simulate(source.partition(":")[2])
         elif scheme is None:
-            frames = self._read(
-                self._cleanup.enter_context(VideoStream(source, loop=self._repeat, reopens=None))
-            )
+            frames = self._read(self._cleanup.enter_context(VideoStream(source, loop=self._repeat)))
         elif scheme in _URL_SCHEMES:
             frames = self._read_when_up(source)
         else:
@@ -117,7 +114,7 @@ class Sources(Closable):
         warned = False
         while True:
             try:
-                stream = VideoStream(url, reopens=None)
+                stream = VideoStream(url)
                 break
             except DeviceError as error:
                 if not warned:
@@ -132,7 +129,7 @@ class Sources(Closable):
         from firmware_sim.scene import load_subject  # slow to import, and only this source needs it
         from firmware_sim.scene.wandering import wandering_frames
 
-        scene = wandering_frames(load_subject(Path(subject) if subject else None))
+        scene = wandering_frames(load_subject(subject or None))
 
         def paced() -> Iterator[VideoFrame]:
             due_s = time.monotonic()

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from bananarig.capture_options import SETUPS
 from bananarig.options import PATH, force_option
+from bananarig.options.capture import SETUPS
 
 _TURNTABLES = ["grbl", "grblhal", "fluidnc", "ciclop", "marlin", "manual", "none"]
 
@@ -43,11 +43,12 @@ def command(
     import tomlkit
 
     from acquisition.files import check_output_file, write_atomically
+    from acquisition.kinds import RIG
     from firmware_sim.faults import Faults
     from firmware_sim.scene import SceneSettings, load_subject
     from firmware_sim.simulator import Hardware, Simulator
 
-    check_output_file(out, force)
+    check_output_file(out, force, RIG)
     hardware = Hardware(
         turntable, lights, backdrop, camera, scene=SceneSettings(top_down=setup == "top-down")
     )

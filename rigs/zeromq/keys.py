@@ -7,10 +7,14 @@ Each machine holds one folder of ZeroMQ certificate files:
     NAME/       client.key_secret and server.key
 """
 
+import asyncio
 import os
 import re
+import shutil
 import struct
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -80,6 +84,29 @@ class KeyFolder:
         return False
 
 
+@contextmanager
+def admitting_clients(context: zmq.Context, keys: KeyFolder) -> Iterator[None]:
+    """Check every client against the server's list. Without this, CURVE lets in any client key."""
+    authenticator, closing = zmq.auth.Authenticator(context), threading.Event()
+    authenticator.configure_curve_callback("*", keys)
+
+    # pyzmq's own thread for this polls through asyncio, which Windows' event loop cannot do.
+    def answer() -> None:
+        while not closing.is_set():
+            if authenticator.zap_socket.poll(100):
+                asyncio.run(authenticator.handle_zap_message(authenticator.zap_socket.recv_multipart()))
+
+    authenticator.start()
+    thread = threading.Thread(target=answer, name="authenticator", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        closing.set()
+        thread.join()
+        authenticator.stop()
+
+
 def make_keys(folder: Path, clients: Sequence[str]) -> list[Path]:
     """Make the server's folder unless it is there, and one for each new client. No key is ever replaced."""
     server = folder / "server"
@@ -91,19 +118,27 @@ def make_keys(folder: Path, clients: Sequence[str]) -> list[Path]:
             raise RigError(f"{name!r} is taken in {folder}. Choose another name for the client.")
         taken.add(name.lower())
     made = []
-    if not server.exists():
-        server.mkdir(mode=0o700, parents=True)
-        _write_key(server / "server.key_secret", *zmq.curve_keypair())
-        made.append(server)
-    server_public = KeyFolder(server).public
-    (server / "clients").mkdir(exist_ok=True)
-    for name in clients:
-        public, secret = zmq.curve_keypair()
-        (folder / name).mkdir(mode=0o700)
-        _write_key(folder / name / "client.key_secret", public, secret)
-        _write_key(folder / name / "server.key", server_public)
-        _write_key(server / "clients" / f"{name}.key", public)
-        made.append(folder / name)
+    with ExitStack() as undo:  # half a client, left by a full disk, would block its name
+
+        def make_folder(path: Path) -> None:
+            path.mkdir(mode=0o700, parents=True)
+            undo.callback(shutil.rmtree, path, ignore_errors=True)
+            made.append(path)
+
+        if not server.exists():
+            make_folder(server)
+            _write_key(server / "server.key_secret", *zmq.curve_keypair())
+        server_public = KeyFolder(server).public
+        (server / "clients").mkdir(exist_ok=True)
+        for name in clients:
+            public, secret = zmq.curve_keypair()
+            make_folder(folder / name)
+            _write_key(folder / name / "client.key_secret", public, secret)
+            _write_key(folder / name / "server.key", server_public)
+            listed = server / "clients" / f"{name}.key"
+            undo.callback(listed.unlink, missing_ok=True)
+            _write_key(listed, public)
+        undo.pop_all()
     return made
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import threading
 
@@ -116,7 +117,8 @@ def test_a_port_in_use_is_named():
 
 
 @pytest.mark.parametrize("hub", [False, True], ids=["subscriber", "hub"])
-def test_only_listed_clients_get_in_whichever_side_binds(tmp_path, hub):
+def test_only_listed_clients_get_in_whichever_side_binds(tmp_path, monkeypatch, hub):
+    monkeypatch.setattr(asyncio.SelectorEventLoop, "add_reader", None)  # which Windows' loop lacks
     server, listed, revoked = make_keys(tmp_path, ["listed", "revoked"])
     (server / "clients" / "revoked.key").write_text("no longer a key")
     for keys in (listed, revoked, None):
@@ -151,3 +153,8 @@ def test_a_damaged_key_file_is_named(tmp_path, content):
     (tmp_path / "server.key_secret").write_bytes(content)
     with pytest.raises(RigError, match=r"server\.key_secret is not a ZeroMQ key"):
         KeyFolder(tmp_path)
+
+
+def test_a_name_that_is_not_utf_8_still_gets_its_frames_through():
+    with FrameSender("0", "caf\udce9") as sender, FrameReceiver(sender.address) as receiver:
+        assert first_frame(sender, receiver).camera == "caf?"

@@ -1,4 +1,4 @@
-"""Command line options that several commands share."""
+"""Command line options that several commands share: the plain ones here, and a module for each group."""
 
 import math
 from collections.abc import Callable
@@ -38,7 +38,7 @@ def together(*options: Decorator) -> Decorator:
     return apply
 
 
-force_option = click.option("--force", is_flag=True, help="Replace an existing output.")
+force_option = click.option("--force", is_flag=True, help="Replace an earlier output of the same kind.")
 
 size_options = together(
     click.option(
