@@ -30,9 +30,12 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _keep(
-    boxes: np.ndarray, order: np.ndarray, max_overlap: float, max_inside: float, limit: int
-) -> np.ndarray:
+def suppress(boxes: np.ndarray, scores: np.ndarray, max_overlap: float, max_inside: float, limit: int) -> np.ndarray:
+    """Indices of up to `limit` best boxes, best first, without those that a better one overlaps.
+
+    `max_inside` bounds the share of the smaller box that may lie within the larger; 2 allows any.
+    """
+    order = np.argsort(-scores, kind="mergesort")
     kept, count = np.empty(min(len(order), limit), np.int64), 0
     for index in order:
         if count == limit:
@@ -48,33 +51,3 @@ def _keep(
             kept[count] = index
             count += 1
     return kept[:count]
-
-
-def suppress(
-    boxes: np.ndarray, scores: np.ndarray, max_overlap: float, max_inside: float = 2.0, limit: int = 2000
-) -> np.ndarray:
-    """Indices of the best boxes, best first, without those that a better one overlaps.
-
-    `max_inside` bounds the share of the smaller box that may lie within the larger.
-    """
-    order = np.argsort(-scores, kind="stable")
-    return _keep(np.ascontiguousarray(boxes, np.float64), order, max_overlap, max_inside, limit)
-
-
-@kernel
-def voted(
-    boxes: np.ndarray, scores: np.ndarray, chosen: np.ndarray, min_overlap: float, sharpness: float
-) -> np.ndarray:
-    """Each chosen box as the mean of those that overlap it, weighted by exp(sharpness · score)."""
-    means = np.zeros((len(chosen), 4))
-    for n, index in enumerate(chosen):
-        total = 0.0
-        for voter in range(len(boxes)):
-            if voter == index or overlap(boxes[index], boxes[voter]) > min_overlap:
-                weight = np.exp(sharpness * min(scores[voter] - scores[index], 0.0))
-                total += weight
-                for k in range(4):
-                    means[n, k] += weight * boxes[voter, k]
-        for k in range(4):
-            means[n, k] /= total
-    return means

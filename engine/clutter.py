@@ -1,13 +1,16 @@
 """Generated clutter: pictures with the statistics of real scenes, for learning what is not the object."""
 
 import string
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import cv2
 import numpy as np
 
 _LETTERS = string.ascii_letters + string.digits
+_SOLID_SHARE = 0.6
+_STARK = 0.0
+_THINGS = 0.25
 _SQUARE = np.array([[[-1.0, -1], [1, -1], [1, 1], [-1, 1]]])
 
 
@@ -28,6 +31,8 @@ def _colours(rng: np.random.Generator, count: int, palette: np.ndarray | None) -
     vividness = rng.uniform(0.2, 1.0) * rng.choice([0.08, 0.25, 0.9], (count, 1), p=[0.4, 0.35, 0.25])
     warmth = rng.normal(0.1, 0.15) + vividness * rng.normal(0.3, 0.8, (count, 1))
     colours = brightness * np.exp(warmth * [-1, 0, 0.7] + 0.7 * vividness * rng.standard_normal((count, 3)))
+    stark = rng.random(count) < _STARK * rng.random() ** 2  # print, keys and cables
+    colours[stark] = np.where(brightness[stark] > 100, rng.uniform(140, 250), rng.uniform(5, 40))
     if palette is not None:
         borrowed = rng.random(count) < rng.uniform(0.1, 0.6)
         picks = palette[rng.integers(len(palette), size=count)] * rng.uniform(0.7, 1.25, (count, 1))
@@ -52,6 +57,22 @@ def blob_outline(rng: np.random.Generator) -> np.ndarray:
     return np.stack([np.cos(angles), np.sin(angles)], axis=1) * (radii / radii.max())[:, None]
 
 
+def _relief(rng: np.random.Generator, outline: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
+    """Parts of an outline and their brightness, which make it look solid: flat faces, a bulge or a hollow."""
+    x, y, first, second, kind = rng.uniform(-0.45, 0.45, 5).tolist()
+    corners = outline.shape[1]
+    if corners < 10:
+        for tint, start in (0.8 + first, 0), (0.8 + second, corners // 3):
+            face = outline[:, start : start + max(corners // 3, 1) + 2].copy()
+            face[0, -1] = x, y
+            yield face, tint
+    elif kind > 0.2:
+        yield outline * (0.7 + first / 2), 0.5 + second
+    else:
+        for step in range(4):
+            yield (outline - (x, y)) * (1 - step / 5) + (x, y), 0.65 + step * (0.15 + first / 5)
+
+
 def _draw_leaf(
     image: np.ndarray,
     rng: np.random.Generator,
@@ -65,10 +86,14 @@ def _draw_leaf(
     def at(points: np.ndarray) -> np.ndarray:
         return cv2.transform(points, place).astype(np.int32)
 
-    if kind < 0.66:
-        cv2.fillPoly(image, at(outline if kind < 0.42 else _SQUARE), colour)
-        return
     radius = max(map(abs, place[:, 0].tolist()))
+    if kind < 0.66:
+        points = outline if kind < 0.42 else _SQUARE
+        cv2.fillPoly(image, at(points), colour)
+        if radius > 9 and rng.random() < _SOLID_SHARE:
+            for part, tint in _relief(rng, points):
+                cv2.fillPoly(image, at(part), [value * tint for value in colour])
+        return
     thickness = 1 + int(radius * 0.12 * rng.random() ** 2)
     if kind < 0.76:
         cv2.polylines(image, at(_SQUARE[:, :2] * 3), False, colour, thickness)
@@ -102,6 +127,8 @@ def clutter_image(
     count = int(size[0] * size[1] / rng.uniform(250, 900)) + 8
     radii = np.minimum(4 / rng.random(count) ** rng.uniform(0.6, 0.9), 0.45 * max(size))
     radii[: count // 25 + 3] = rng.uniform(0.12, 0.45, count // 25 + 3) * max(size)
+    things = int(_THINGS * count)
+    radii[count - things :] = rng.uniform(14, 36, things)
     radii = radii[np.argsort(-radii * np.exp(rng.normal(0, 0.5, count)))]
     # Things made by people stand mostly upright.
     upright = rng.random(count) < rng.random()

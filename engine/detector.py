@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.boxes import suppress, voted
+from engine.finder import sifting
+from engine.finder.sifting import after_first_look, after_second_look
 from engine.detection import Detection
 from engine.finder.cascade import Cascade
-from engine.finder.judge import Judge, Opinion
+from engine.finder.judge import Judge
 from engine.finder.pyramid import SMALLEST_OBJECT_PX, candidates
 from engine.graphs.graph import ObjectGraphs
 from engine.jit import parallel_map, usable_cores
@@ -20,9 +21,6 @@ from engine.pixels import Atlas, is_grey, octaves_for
 from engine.posing import Posed, pose_all
 from engine.refining.shapes import Shapes
 
-# Evidence is in the judge's log odds.
-_HOPELESS_EVIDENCE = -3.0
-_CASCADE_WEIGHT, _SECOND_LOOK_WEIGHT = 0.15, 0.65
 _EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = 4, 2
 """The judge learns from as many objects as false places, while a search meets far more of the latter."""
 
@@ -49,37 +47,21 @@ class Detector:
     graph_weight: float = 5.0
     """The evidence between a graph that fits like background and one that fits like its examples."""
 
-    def _look(self, scene: _Scene, boxes: np.ndarray) -> Opinion:
-        """In parts, so that all cores have work and memory stays small."""
-        most = max(-(-len(boxes) // scene.cores), 2)
-        parts = parallel_map(
-            lambda start: self.judge.look(scene.atlas, scene.grey, boxes[start : start + most]),
-            range(0, len(boxes), most),
-            scene.cores,
-        )
-        return self.judge.opinion(np.concatenate(parts))
+    def _look(self, scene: _Scene, boxes: np.ndarray) -> np.ndarray:
+        parts = min(scene.cores, len(boxes) // 4)
+        if parts < 2:
+            return self.judge.look(scene.atlas, scene.grey, boxes)
+        look = partial(self.judge.look, scene.atlas, scene.grey)
+        return np.concatenate(parallel_map(look, np.array_split(boxes, parts), parts))
 
     def find(self, scene: _Scene, places: np.ndarray) -> list[Detection]:
         """From the cascade's places (rows of box and score) to detections. Each step passes on fewer."""
-        if not len(places):
+        boxes, findings = after_first_look(self._look(scene, places[:, :4]), places[:, 4].copy(), sifting.KNOBS)
+        answers = after_second_look(self._look(scene, boxes), boxes, findings, scene.min_px, scene.max_px, sifting.KNOBS)
+        if not len(answers):
             return []
-        opinion = self._look(scene, places[:, :4])
-        evidence = opinion.logits + _CASCADE_WEIGHT * places[:, 4]
-        chosen = suppress(opinion.boxes, evidence, max_overlap=0.45, limit=_worth_pursuing(evidence))
-        boxes = voted(opinion.boxes, evidence, chosen, min_overlap=0.4, sharpness=0.15)
-
-        opinion = self._look(scene, boxes)  # now that the object is centred
-        boxes = boxes + _SECOND_LOOK_WEIGHT * (opinion.boxes - boxes)
-        evidence = evidence[chosen] + _SECOND_LOOK_WEIGHT * (opinion.logits - evidence[chosen])
-        # A box is only an estimate, so one beyond the size range fades out rather than being cut off.
-        sides_px = boxes[:, 2:].max(axis=1)
-        excess = np.maximum(scene.min_px / sides_px, sides_px / scene.max_px)
-        evidence -= 12 * np.log(np.maximum(excess / 1.1, 1))
-        chosen = suppress(boxes, evidence, max_overlap=0.35, max_inside=0.7, limit=_worth_pursuing(evidence))
-        opinion = Opinion(*(part[chosen] for part in opinion._replace(logits=evidence, boxes=boxes)))
-        posed = pose_all(
-            self.graphs, self.shapes, scene.atlas, opinion, self.judge.roll_bins_deg, self.graph_weight
-        )
+        opinion, bins_deg = self.judge.opinion(answers), self.judge.roll_bins_deg
+        posed = pose_all(self.graphs, self.shapes, scene.atlas, opinion, bins_deg, self.graph_weight)
         return list(map(self._detection, posed))
 
     def _detection(self, posed: Posed) -> Detection:
@@ -100,12 +82,6 @@ class Detector:
         # A distinctive cut-out scores so high that a middling place is more likely a look-alike.
         even = max(_EVEN_EVIDENCE, 0.6 * self.judge.typical_logit if self.shapes.edges.size else 0)
         return 1 / (1 + math.exp(min(max((even - evidence) / _EVIDENCE_PER_LOG_ODDS, -30), 30)))
-
-
-def _worth_pursuing(evidence: np.ndarray) -> int:
-    """How many of the best places go on: all likely ones, a few doubtful ones, and always the very best."""
-    likely, hopeful = int((evidence > 1).sum()), int((evidence > _HOPELESS_EVIDENCE).sum())
-    return int(max(1, min(hopeful, likely + 1 + len(evidence) // 8)))
 
 
 def detect(

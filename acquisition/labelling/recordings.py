@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import cycle, groupby, islice
 from pathlib import Path
 
 import cv2
@@ -27,6 +27,8 @@ WORKING_SIDE_PX = 1280
 _PIXELS_IN_HAND = 25_000_000
 """Bounds the threads, each of which holds one whole frame at a time."""
 _MOST_DOUBTS_LISTED = 20
+_PICTURES_TO_LEARN_FROM = 150
+"""Beyond this, the poses take turns with the lightings: reading them all takes longer than learning."""
 
 log = logging.getLogger(__name__)
 
@@ -175,9 +177,11 @@ def recording_dataset(path: Path, for_learning: bool = False) -> Dataset:
     groups = (
         lighting_groups(conditions).members if for_learning else [[index] for index in range(len(conditions))]
     )
+    each = min(len(groups), max(1, _PICTURES_TO_LEARN_FROM // len(kept))) if for_learning else len(groups)
+    in_turn = cycle(groups)
     for label in kept:
         pose, frames = recording.plan.poses[label.pose], labelled.frames(label)
-        for group in groups:
+        for group in islice(in_turn, each):
             together = [frames[index] for index in group]
             image = LabelledImage(
                 together[0].path,

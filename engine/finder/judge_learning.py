@@ -24,41 +24,51 @@ from engine.finder.optimiser import Batch, Trainer
 from engine.finder.studio import Studio
 from engine.jit import kernel
 from engine.pixels import Frame
+from engine.vectors import load, store
 
-_HIDDEN_LAYERS = ((16, 2, 1), (32, 3, 2), (48, 3, 1), (64, 2, 2), (96, 2, 1))
+_HIDDEN_LAYERS = ((16, 2, 1), (32, 3, 2), (32, 2, 1), (48, 3, 1), (64, 3, 1))
 """Units, side and stride."""
 _STEPS, _HALF_BATCH = 1000, 64
 _STEPS_PER_DRAW = 50
 _MAX_STRETCH = 2.0
 _EASY_ERROR = 0.1
-_NOISE, _COVERED_SHARE = 0.25, 0.3
-_MOST_EFFORT = 1.7
+_NOISE, _COVERED_SHARE = 0.15, 0.4
+_FLIP, _SHIFT, _GAIN, _BIG = 0.0, 0.0, 0.0, 5.0
+_MOST_EFFORT = 1.0
 _POSITIVE_FLOOR, _NEGATIVE_FLOOR = 0.3, 0.06
 _TASK_WEIGHTS = (1.0, 0.4, 0.3)
 
 
 @kernel
-def _vary(
-    inputs: np.ndarray, draws: np.ndarray, noise: np.ndarray, spread: float, patch_share: float
-) -> None:
+def _vary(inputs: np.ndarray, rng: np.random.Generator, noise: np.ndarray, knobs: tuple) -> None:
     """Against learning by heart: cover parts of a batch with its negatives (the second half); add noise."""
+    spread, patch_share, flip, shift, gain, big = knobs
     count = len(inputs)
+    for n in range(count // 2, count):
+        if rng.random() < flip:
+            old = inputs[n].copy()
+            for y in range(CELLS):
+                for x in range(CELLS):
+                    for c in range(DEPTH):
+                        inputs[n, y, x, c] = old[y, CELLS - 1 - x, (8 - c) if 0 < c < 8 else c]
+    offsets, gains = np.zeros(DEPTH, np.float32), np.ones(DEPTH, np.float32)
     for n in range(count):
-        chance, donor, x, y, width, height, start, _ = draws[n]
-        if chance < patch_share:
-            source, left, top = (
-                inputs[count // 2 + int(donor * count / 2)],
-                int(x * CELLS) - 2,
-                int(y * CELLS) - 2,
-            )
-            for row in range(max(top, 0), min(top + 3 + int(5 * height), CELLS)):
-                for column in range(max(left, 0), min(left + 3 + int(5 * width), CELLS)):
+        left_over = patch_share
+        while rng.random() < left_over:
+            left_over -= 0.5
+            source = inputs[count // 2 + int(rng.random() * count / 2)]
+            w, h = 3 + int(big * rng.random()), 3 + int(big * rng.random())
+            left, top = int(rng.random() * (CELLS + 1) - w / 2), int(rng.random() * (CELLS + 1) - h / 2)
+            for row in range(max(top, 0), min(top + h, CELLS)):
+                for column in range(max(left, 0), min(left + w, CELLS)):
                     for channel in range(COLOURLESS):
                         inputs[n, row, column, channel] = source[row, column, channel]
-        values = inputs[n].ravel()
-        grain = noise[int(start * (len(noise) - len(values))) :]
-        for i in range(len(values)):
-            values[i] += np.float32(spread) * grain[i]
+        for c in range(COLOURLESS):
+            offsets[c], gains[c] = shift * rng.standard_normal(), 1 + gain * rng.standard_normal()
+        start, size = int(rng.random() * (len(noise) - CELLS * CELLS * DEPTH)), CELLS * CELLS * DEPTH
+        for i in range(0, size, DEPTH):
+            value = load(inputs, n * size + i, DEPTH) * load(gains, 0, DEPTH) + load(offsets, 0, DEPTH)
+            store(inputs, n * size + i, value + spread * load(noise, start + i, DEPTH))
 
 
 @kernel
@@ -146,18 +156,17 @@ def _train(
     trainer = Trainer(CELLS, DEPTH, [*_HIDDEN_LAYERS, (outputs, 1, 1)], rng)
     noise = rng.standard_normal(1 << 15, np.float32)
 
-    def half_batch(which: np.ndarray, draws: np.ndarray) -> Batch:
+    def half_batch(which: np.ndarray, rng: np.random.Generator) -> Batch:
         inputs = standardised(curriculum.cells, which, means, gains)
-        _vary(inputs, draws, noise, _NOISE, _COVERED_SHARE)
-        return inputs, partial(curriculum.gradient, which, draws[:, 7].copy())
+        _vary(inputs, rng, noise, (_NOISE, _COVERED_SHARE, _FLIP, _SHIFT, _GAIN, _BIG))
+        return inputs, partial(curriculum.gradient, which, rng.random(len(which)))
 
+    own_rngs = rng.spawn(2)
     for step in range(steps):
         if step % _STEPS_PER_DRAW == 0:
             drawn = curriculum.draw(rng, _STEPS_PER_DRAW)
         done = (step + 1) / steps
-        halves = [
-            partial(half_batch, which, rng.random((len(which), 8))) for which in drawn[step % _STEPS_PER_DRAW]
-        ]
+        halves = [partial(half_batch, *pair) for pair in zip(drawn[step % _STEPS_PER_DRAW], own_rngs, strict=True)]
         trainer.step(halves, pace=min(done / 0.05, (1 - done) / 0.8, 1))
     for layer in trainer.network.layers():
         layer.weights[:] = layer.weights.astype(np.float16)  # as the model file will hold them

@@ -21,6 +21,7 @@ from engine.finder.studio import Studio, in_batches
 from engine.lighting import photograph
 from engine.pixels import Frame
 
+_PER_CANVAS = 3
 _POSITIVES, _NEGATIVES, _DECOYS = 15000, 10000, 6000
 
 
@@ -49,7 +50,7 @@ def positives(
 def _false_candidates(
     studio: Studio, frame: Frame, cascade: Cascade, rng: np.random.Generator, count: int
 ) -> np.ndarray:
-    views, maps = background_maps(studio, rng, count // 8, cascade.object_px)
+    views, maps = background_maps(studio, rng, count // _PER_CANVAS, cascade.object_px)
     found = cascade.scan(maps)
     found = found[np.argsort(-found[:, 3])[:count]]
     centres_px = found[:, 1:3] - maps.shape[2] * CELL_PX / 2 + rng.normal(0, 1, (len(found), 2))

@@ -16,7 +16,7 @@ from engine.jit import kernel, parallel_map
 Batch = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 """Input cells, and the loss's gradient as a function of the answers."""
 
-_MUON_RATE, _ADAM_RATE, _DECAY = 0.045, 0.004, 0.0008
+_MUON_RATE, _ADAM_RATE, _DECAY = 0.045, 0.004, 0.003
 _MOMENTUM = 0.85
 
 

@@ -22,6 +22,7 @@ _BEYOND_BORDER = 0.3
 """How much of an object may lie outside the image."""
 _TILE_PX = 640
 _SURE_SCORE = 5.0
+_SHARING, _OWN_PLACES = 0.0, 3
 _WINDOWS_PER_PLACE, _LEAN_WINDOWS, _LEAST_PLACES = 600, 12_000, 12
 
 
@@ -88,6 +89,16 @@ def _worth_a_look(cascade: Cascade, scores: np.ndarray, windows: float) -> int:
     return max(_LEAST_PLACES, 4 + int(share) + sure)
 
 
+def _shared_out(places: list[np.ndarray]) -> list[np.ndarray]:
+    """Many objects share the judge's time: most are absent, and the others' places score higher."""
+    scores = np.concatenate([rows[:, 4] for rows in places])
+    share = len(places) ** -_SHARING
+    if share == 1 or not len(scores):
+        return places
+    least = min(np.sort(scores)[int((1 - share) * len(scores))], _SURE_SCORE)
+    return [rows[: max(_OWN_PLACES, np.count_nonzero(rows[:, 4] >= least))] for rows in places]
+
+
 @kernel
 def _level(pixels: np.ndarray, octaves: np.ndarray, tile: _Tile, grey: bool) -> np.ndarray:
     step_px, matrix = tile.step_px, np.zeros((2, 3))
@@ -138,5 +149,5 @@ def candidates(
     for cascade, parts, count in zip(cascades, found, windows, strict=True):
         rows = np.concatenate(parts)
         limit = _worth_a_look(cascade, rows[:, 4], count)
-        best.append(rows[suppress(rows, rows[:, 4], 0.55, limit=limit)])
-    return best
+        best.append(rows[suppress(rows, rows[:, 4].copy(), 0.55, 2.0, limit)])
+    return _shared_out(best)

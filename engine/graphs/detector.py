@@ -75,7 +75,7 @@ class GraphDetector:
         peaks = scan(smallest, atlas, min_size, max_size, self.roll_deg)
         shapes = smallest.box_shape(smallest.arrays.starts[peaks[:, 4].astype(int), MEMBERS])
         limit = min(FEWEST_CANDIDATES + len(peaks) // 32, MOST_CANDIDATES)
-        poses = peaks[suppress(_boxes(peaks, shapes), peaks[:, 5], 0.6, limit=limit), :4]
+        poses = peaks[suppress(_boxes(peaks, shapes), peaks[:, 5].copy(), 0.6, 2.0, limit), :4]
         totals: np.ndarray = np.zeros((len(poses), len(smallest)))
         shortlists = np.broadcast_to(np.arange(len(smallest)), totals.shape)
         # The first match only straightens the candidate; each later one starts from the last one's pose.
@@ -91,7 +91,7 @@ class GraphDetector:
                 totals += matches.similarities / len(self.sizes)
         boxes = _boxes(poses, self.graphs.box_shape(matches.member))
         found = _Found(poses, boxes, totals.max(axis=1), matches.graph, matches.member, landmarks)
-        kept = suppress(boxes, found.similarity, SAME_OBJECT_OVERLAP, SAME_OBJECT_INSIDE)
+        kept = suppress(boxes, found.similarity, SAME_OBJECT_OVERLAP, SAME_OBJECT_INSIDE, len(boxes))
         return _Found(*(column[kept] for column in found))
 
     def detections(self, atlas: Atlas, min_size: float, max_size: float) -> list[Detection]:
