@@ -43,30 +43,27 @@ def scene(
     """The part on a photo with a share of it hidden, and its box's centre. Drawn at 4 × the size."""
     colours, opacity = part
     x, y, width, height = mask_box(opacity)
-    centre = rng.uniform(130, np.subtract(SIZE, 130))
+    side_px = scale * max(width, height)
+    reach = int(0.75 * side_px) + 4
+    size = np.maximum(SIZE, 2 * reach + 100)
+    centre = rng.uniform(reach, size - reach)
+    left, top = corner = centre.astype(int) - reach
     matrix = cv2.getRotationMatrix2D((0, 0), roll_deg, 4 * scale)
-    matrix[:, 2] = 4 * centre - 0.5 - matrix[:, :2] @ (x + width / 2 - 0.5, y + height / 2 - 0.5)
-    layer = np.dstack([colours * (opacity[..., None] / np.float32(255)), opacity / np.float32(255)]).astype(
-        np.float32
-    )
-    layer = cv2.resize(
-        cv2.warpAffine(layer, matrix, (4 * SIZE[0], 4 * SIZE[1])), SIZE, interpolation=cv2.INTER_AREA
-    )
-    behind, front = (cv2.resize(photos[i], SIZE) for i in rng.integers(len(photos), size=2))
-    image = behind * (1 - layer[..., 3:]) + layer[..., :3] * rng.uniform(0.75, 1.15)
+    matrix[:, 2] = 4 * (centre - corner) - 0.5 - matrix[:, :2] @ (x + width / 2 - 0.5, y + height / 2 - 0.5)
+    share = opacity[..., None] / np.float32(255)
+    layer = cv2.warpAffine(np.dstack([colours * share, share]), matrix, (8 * reach, 8 * reach))
+    layer = cv2.resize(layer, (2 * reach, 2 * reach), interpolation=cv2.INTER_AREA)
+    image, front = (cv2.resize(photos[i], size).astype(np.float32) for i in rng.integers(len(photos), size=2))
+    window = np.s_[top : top + 2 * reach, left : left + 2 * reach]
+    image[window] = image[window] * (1 - layer[..., 3:]) + layer[..., :3] * rng.uniform(0.75, 1.15)
     if hidden:
-        rows, columns = np.indices(SIZE[::-1])
-        spot = (
-            centre
-            + 0.6
-            * scale
-            * max(width, height)
-            * cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), 1)[0, :2]
-        )
+        rows, columns = np.ogrid[: size[1], : size[0]]
+        spot = centre + 0.6 * side_px * cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), 1)[0, :2]
         distance = np.hypot(columns - spot[0], rows - spot[1])
-        cover = distance < np.quantile(distance[layer[..., 3] > 0.5], hidden)
+        cover = distance < np.quantile(distance[window][layer[..., 3] > 0.5], hidden)
         image[cover] = front[cover]
-    return np.clip(image + rng.normal(0, 4, image.shape), 0, 255).astype(np.uint8), centre
+    image += 4 * rng.standard_normal(image.shape, np.float32)
+    return np.clip(image, 0, 255).astype(np.uint8), centre
 
 
 def flat_part(name: str, part: tuple[np.ndarray, np.ndarray], photos: list[np.ndarray]) -> None:

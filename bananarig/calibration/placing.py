@@ -16,7 +16,7 @@ from engine.detector import Detector
 from engine.errors import InputError
 from engine.graphs.graph import MEMBERS
 from engine.pixels import Atlas
-from engine.refining.fit import edge_offsets
+from engine.refining.edges import edge_offsets
 from engine.search import checked_image
 
 _FITTED_FROM_SCORE = 0.2
@@ -178,4 +178,4 @@ class _EdgeFit:
         along, here = (ahead - here) / np.abs(ahead - here), here - self.corner_px
         rows = np.column_stack([here.real, here.imag, along.real, along.imag, points.colour_steps])
         offsets_px = edge_offsets(self.window.pixels, self.window.table[0], rows, step_px, reach)
-        return np.nan_to_num(offsets_px / stretch, nan=1e3)
+        return offsets_px / stretch

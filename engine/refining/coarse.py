@@ -1,101 +1,148 @@
-"""Trying every nearby shift, roll and scale of a view's edges, so that the fit starts in the right valley."""
+"""Trying shifts, rolls and sizes of a view's edges on a small patch, so that a fit starts in the right valley."""
 
 import numpy as np
-from numba import float32, int32, uint32, uint64
+from numba import float32, int32, uint8, uint16, uint32, uint64
 
 from engine.jit import kernel
 from engine.pixels import sample
+from engine.refining.edges import channel_of
 
-_PATCH_PX, _SIDE_PX = 96, 52.0
-_ROLL_STEP_DEG, _SCALE_STEP = 3.0, 1.042
-_POINTS = 80
+SIDE_PX = 52.0
+"""The object's length in a patch."""
+_NEAR_PATCH_PX = 80
 _DIRECTIONS = 12
 _FAINT_EDGE = 3 * 14.0**2
+_FULL, _GROUP = 31, 8
+"""The agreement of one edge at most, and how many such a byte can sum."""
+_POINTS = 80
+_RUN = 64
+"""Runs of a multiple of this length leave no remainder to a slow scalar loop."""
+_ROLL_STEP_DEG, _SCALE_STEP = 3.0, 1.042
 
 
 @kernel
-def _agreement(patch: np.ndarray) -> np.ndarray:
-    """uint8 [direction, pixel]: how clearly an edge in any colour faces that way, whatever its contrast."""
-    pixels, count = patch.ravel(), patch.size - 2 * _PATCH_PX
-    above, left, right, below = (
-        pixels,
-        pixels[_PATCH_PX - 1 :],
-        pixels[_PATCH_PX + 1 :],
-        pixels[2 * _PATCH_PX :],
-    )
-    cosine, sine, clarity = (
-        np.empty(count, np.float32),
-        np.empty(count, np.float32),
-        np.empty(count, np.float32),
-    )
+def direction_maps(pixels: np.ndarray, octaves: np.ndarray, pose: np.ndarray, width: int, height: int) -> np.ndarray:
+    """uint8 [direction, y, x] around a pose and turned with it: how clearly an edge faces that way.
+
+    Colour and contrast do not matter. A spare direction at the end takes the overrun of `sum_agreements`.
+    """
+    step = pose[2] / SIDE_PX
+    cosine, sine = step * np.cos(np.radians(pose[3])), step * np.sin(np.radians(pose[3]))
+    matrix, patch = np.empty((2, 3)), np.empty((height, width), np.uint32)
+    matrix[0, 0], matrix[0, 1], matrix[0, 2] = cosine, sine, pose[0] - (cosine * width + sine * height) / 2
+    matrix[1, 0], matrix[1, 1], matrix[1, 2] = -sine, cosine, pose[1] - (cosine * height - sine * width) / 2
+    sample(pixels, octaves, matrix, patch)
+    above, count = patch.ravel(), width * (height - 2)
+    left, right, below = above[width - 1 :], above[width + 1 :], above[2 * width :]
+    doubled = np.empty((3, count), np.float32)  # the cosine and sine of twice the angle have no polarity
     for i in range(count):
         xx = yy = xy = float32(0)
-        for shift in (uint32(0), uint32(8), uint32(16)):
-            dx = float32(
-                int32(int32(right[i] >> shift & uint32(255)) - int32(left[i] >> shift & uint32(255)))
-            )
-            dy = float32(
-                int32(int32(below[i] >> shift & uint32(255)) - int32(above[i] >> shift & uint32(255)))
-            )
+        for channel in range(3):
+            dx = channel_of(right[i], channel) - channel_of(left[i], channel)
+            dy = channel_of(below[i], channel) - channel_of(above[i], channel)
             xx, yy, xy = xx + dx * dx, yy + dy * dy, xy + dx * dy
-        half = float32(0.5) / (xx + yy + float32(1))  # of the doubled angle, in which polarity is gone
-        cosine[i], sine[i] = (xx - yy) * half, float32(2) * xy * half
-        clarity[i] = float32(255) * (xx + yy) / (xx + yy + float32(_FAINT_EDGE))
-    maps = np.zeros((_DIRECTIONS, patch.size), np.uint8)
+        half = float32(0.5) / (xx + yy + float32(1))
+        doubled[0, i], doubled[1, i] = (xx - yy) * half, float32(2) * xy * half
+        doubled[2, i] = float32(_FULL + 0.9) * (xx + yy) / (xx + yy + float32(_FAINT_EDGE))
+    maps = np.zeros((_DIRECTIONS + 1, height, width), np.uint8)
     for direction in range(_DIRECTIONS):
-        angle, out = 2 * np.pi * direction / _DIRECTIONS, maps[direction, _PATCH_PX:]
+        angle, out = 2 * np.pi * direction / _DIRECTIONS, maps[direction].ravel()[width:]
         along, across = float32(np.cos(angle)), float32(np.sin(angle))
         for i in range(count):
-            squared = float32(0.5) + cosine[i] * along + sine[i] * across
+            squared = float32(0.5) + doubled[0, i] * along + doubled[1, i] * across
             fourth = squared * squared
-            out[i] = np.uint8(int32(fourth * fourth * clarity[i]))
+            out[i] = uint8(int32(fourth * fourth * doubled[2, i]))
     return maps
+
+
+@kernel
+def facings_of(edges: np.ndarray) -> np.ndarray:
+    """Which way the leading edges face, counted in directions, for a whole number of groups."""
+    facings = np.empty(min(edges.shape[1], _POINTS) // _GROUP * _GROUP, np.float32)
+    for n in range(len(facings)):
+        facings[n] = (np.arctan2(edges[3, n], edges[2, n]) / np.pi + 1) * _DIRECTIONS
+    return facings
+
+
+@kernel
+def run_for(maps: np.ndarray, columns: int, rows: int) -> np.ndarray:
+    """Room for the totals of so many shifts. They are one run through a map, with unused ones between rows."""
+    return np.empty(-(-((rows - 1) * maps.shape[2] + columns) // _RUN) * _RUN, np.uint16)
+
+
+@kernel
+def sum_agreements(
+    maps: np.ndarray,
+    edges: np.ndarray,
+    facings: np.ndarray,
+    pose: tuple[float, float, float, float],
+    shifts: tuple[int, int],
+    totals: np.ndarray,
+) -> None:
+    """Fill a run for the shifts right and down of a pose in the maps. As many edges count as have `facings`."""
+    (_, height, width), flat, roll = maps.shape, maps.ravel(), np.radians(pose[3])
+    cosine, sine = float32(pose[2] * np.cos(roll)), float32(pose[2] * np.sin(roll))
+    x0, y0, x_limit, y_limit = float32(pose[0]), float32(pose[1]), float32(width - shifts[0]), float32(height - shifts[1])
+    turn = float32((0.5 - roll / np.pi * _DIRECTIONS) % _DIRECTIONS)
+    starts = np.empty(len(facings), np.uint32)
+    for n in range(len(facings)):
+        x = int32(min(max(x0 + cosine * edges[0, n] + sine * edges[1, n], float32(0)), x_limit))
+        y = int32(min(max(y0 + cosine * edges[1, n] - sine * edges[0, n], float32(0)), y_limit))
+        direction = uint32(int32(facings[n] + turn)) % uint32(_DIRECTIONS)
+        starts[n] = (direction * height + y) * width + x
+    for i in range(len(totals)):
+        totals[i] = 0
+    for n in range(0, len(facings), _GROUP):
+        a, b, c, d = starts[n], starts[n + 1], starts[n + 2], starts[n + 3]
+        e, f, g, h = starts[n + 4], starts[n + 5], starts[n + 6], starts[n + 7]
+        for i in range(uint64(len(totals))):
+            first = flat[a + i] + flat[b + i] + flat[c + i] + flat[d + i]
+            totals[i] += uint8(first + flat[e + i] + flat[f + i] + flat[g + i] + flat[h + i])
+
+
+@kernel
+def climb(
+    maps: np.ndarray, edges: np.ndarray, facings: np.ndarray, pose: np.ndarray, turns: int, reach: int
+) -> float:
+    """Move a pose, from the maps' middle, to the best within `turns` steps of roll and size and `reach` pixels.
+
+    Returns its agreement from 0 to 1.
+    """
+    (_, height, width), shifts = maps.shape, 2 * reach + 1
+    totals, best = run_for(maps, shifts, shifts), 0
+    left, top, side_px, roll_deg = pose[0] - reach, pose[1] - reach, pose[2], pose[3]
+    for turn in range(-turns, turns + 1):
+        for growth in range(-turns, turns + 1):
+            size, roll = side_px * _SCALE_STEP**growth, roll_deg + _ROLL_STEP_DEG * turn
+            corner = left + width / 2, top + height / 2, size, roll
+            sum_agreements(maps, edges, facings, corner, (shifts, shifts), totals)
+            for y in range(shifts):
+                for x in range(shifts):
+                    if totals[y * width + x] > best:
+                        best = totals[y * width + x]
+                        pose[0], pose[1], pose[2], pose[3] = left + x, top + y, size, roll
+    return best / (_FULL * max(len(facings), 1))
+
+
+@kernel
+def composed(pose: np.ndarray, move: np.ndarray, unit: float) -> np.ndarray:
+    """Where `move` lies in the image, being a pose in the frame in which `pose` is upright and `unit` long."""
+    step, result = pose[2] / unit, np.empty(4)
+    cosine, sine = step * np.cos(np.radians(pose[3])), step * np.sin(np.radians(pose[3]))
+    result[0], result[2] = pose[0] + cosine * move[0] + sine * move[1], step * move[2]
+    result[1], result[3] = pose[1] + cosine * move[1] - sine * move[0], pose[3] + move[3]
+    return result
 
 
 @kernel
 def search_nearby(
     pixels: np.ndarray, octaves: np.ndarray, edges: np.ndarray, pose: np.ndarray, reach: int
-) -> float:
-    """Move `pose` (as in `fit_pose`) to where the edges agree best, and return their agreement from 0 to 1.
+) -> tuple[np.ndarray, float]:
+    """The pose nearby at which the edges' directions agree best, and that agreement from 0 to 1.
 
     It tries `reach` steps either way of about 2 % in position, and a few fewer of 3° and of 4 % in size.
     """
-    step, middle = pose[2] / _SIDE_PX, _PATCH_PX / 2
-    cosine, sine = step * np.cos(np.radians(pose[3])), step * np.sin(np.radians(pose[3]))
-    matrix, patch = np.empty((2, 3)), np.empty((_PATCH_PX, _PATCH_PX), np.uint32)
-    matrix[0, 0], matrix[0, 1], matrix[0, 2] = cosine, sine, pose[0] - middle * (cosine + sine)
-    matrix[1, 0], matrix[1, 1], matrix[1, 2] = -sine, cosine, pose[1] - middle * (cosine - sine)
-    sample(pixels, octaves, matrix, patch)
-    maps, count = _agreement(patch).ravel(), min(len(edges), _POINTS)
-    facing = np.empty(count)
-    for n in range(count):
-        facing[n] = np.arctan2(edges[n, 3], edges[n, 2])
-    shifts, turns = 2 * reach + 1, reach // 2 + 1
-    totals, last = np.empty((shifts - 1) * _PATCH_PX + 32, np.uint16), _PATCH_PX - shifts - 1
-    best, chosen = -1.0, (0, 0, 0.0, 1.0)
-    for turn in range(-turns, turns + 1):
-        roll_deg = turn * _ROLL_STEP_DEG
-        roll = np.radians(roll_deg)
-        for growth in range(-turns, turns + 1):
-            scale = _SCALE_STEP**growth
-            c, s = _SIDE_PX * scale * np.cos(roll), _SIDE_PX * scale * np.sin(roll)
-            totals[:] = 0
-            for n in range(count):
-                x = min(max(int(middle + c * edges[n, 0] + s * edges[n, 1]) - reach, 0), last)
-                y = min(max(int(middle + c * edges[n, 1] - s * edges[n, 0]) - reach, 0), last)
-                direction = (
-                    int((facing[n] - roll) / np.pi * _DIRECTIONS + 2 * _DIRECTIONS + 0.5) % _DIRECTIONS
-                )
-                start = uint64((direction * _PATCH_PX + y) * _PATCH_PX + x)
-                for i in range(
-                    uint64(len(totals))
-                ):  # all shifts in one run, with unused ones between the rows
-                    totals[i] += maps[start + i]
-            for dy in range(shifts):
-                for dx in range(shifts):
-                    if totals[dy * _PATCH_PX + dx] > best:
-                        best, chosen = totals[dy * _PATCH_PX + dx], (dx - reach, dy - reach, roll_deg, scale)
-    dx, dy, roll_deg, scale = chosen
-    pose[0], pose[1] = pose[0] + cosine * dx + sine * dy, pose[1] + cosine * dy - sine * dx
-    pose[2], pose[3] = pose[2] * scale, pose[3] + roll_deg
-    return best / (255 * count)
+    maps, best = direction_maps(pixels, octaves, pose, _NEAR_PATCH_PX, _NEAR_PATCH_PX), np.zeros(4)
+    best[2] = SIDE_PX
+    agreement = climb(maps, edges, facings_of(edges), best, reach // 2 + 1, reach)
+    return composed(pose, best, SIDE_PX), agreement

@@ -2,32 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from engine.examples import Example
 from engine.graphs.graph import ObjectGraphs
-from engine.pixels import Atlas, turning
-from engine.refining.coarse import search_nearby
-from engine.refining.fit import edge_offsets, fit_pose
+from engine.jit import kernel
+from engine.pixels import Atlas
+from engine.refining.edges import MISSING_PX, edge_offsets
+from engine.refining.symmetry import Symmetry, symmetry_of
 from engine.sprites import OUTLINE_POINTS, outline_of
 
 _MOST_EDGES_PER_VIEW, _MOST_EDGES = 400, 12000
-_LEAST_EDGES, _LEAST_AGREEMENT = 8, 0.28
+_LEAST_EDGES = 8
 _MOST_SIDES_OF_A_FLAT_PART = 8
-FIRM_SUPPORT = 0.62
-"""Clutter all but never supports this share of a view's edges."""
-
-
-class Fit(NamedTuple):
-    pose: np.ndarray
-    """Centre x, centre y, longer side, and roll in degrees."""
-    agreement: float
-    """From 0 to 1: how well the edges' directions agree at a coarse scale. Clutter reaches about 0.35."""
-    support: float
-    """The share of the edges found within a pixel."""
+_TURN, _PRINT = 0.08, 0.3
 
 
 @dataclass(frozen=True)
@@ -37,7 +28,7 @@ class Shapes:
     outlines: np.ndarray
     """[view, point, 2]."""
     edges: np.ndarray
-    """[view, point, 7] as in `edge_offsets`."""
+    """[view, point, 7] as in `edges.py`."""
     edge_counts: np.ndarray
     """0 for a view known only by its box, where the object's edges and the background's are mixed."""
 
@@ -52,34 +43,55 @@ class Shapes:
         """
         return len(self) <= _MOST_SIDES_OF_A_FLAT_PART
 
-    def refine(self, atlas: Atlas, members: Sequence[int], poses: Sequence[np.ndarray]) -> list[Fit]:
-        """A fit in the atlas's first image for each guess, likeliest first, at one object's view and pose."""
-        fits = [
-            self._fit(atlas, member, pose, 4 if self.flat else 3)
-            for member, pose in zip(members, poses, strict=True)
-        ]
-        # What must fit firmly is worth a wider try.
-        for guess in range(min(len(fits), 2) if self.flat else 0):
-            if max(fit.support for fit in fits) < FIRM_SUPPORT:
-                wider = self._fit(atlas, members[guess], poses[guess], 9)
-                fits[guess] = max(fits[guess], wider, key=lambda fit: fit.support)
-        return fits
+    def fittable(self, member: int) -> bool:
+        return bool(self.edge_counts[member] >= _LEAST_EDGES)
 
-    def _fit(self, atlas: Atlas, member: int, pose: np.ndarray, reach: int) -> Fit:
-        edges, better = self.edges[member, : self.edge_counts[member]], pose.copy()
-        agreement = (
-            search_nearby(atlas.pixels, atlas.table[0], edges, better, reach)
-            if len(edges) >= _LEAST_EDGES
-            else 0
-        )
-        if agreement < _LEAST_AGREEMENT:
-            return Fit(pose, agreement, 0.0)
-        return Fit(better, agreement, fit_pose(atlas.pixels, atlas.table[0], edges, better))
+    @cached_property
+    def points(self) -> list[np.ndarray]:
+        """Each view's edges as kernels take them: [quantity, point], any leading part well spread."""
+        views = zip(self.edges, self.edge_counts, strict=True)
+        return [np.ascontiguousarray(edges[_spread(edges[:count])].T) for edges, count in views]
+
+    @cached_property
+    def symmetries(self) -> list[Symmetry]:
+        # The mean of the outermost points is a centre that notches and holes do not move.
+        return list(map(symmetry_of, self.points, self.outlines.mean(axis=1)))
 
     def box(self, member: int, pose: np.ndarray) -> np.ndarray:
-        outline = self.outlines[member] @ turning(pose[3]).T * pose[2]
-        low = outline.min(axis=0)
-        return np.concatenate([pose[:2] + low, outline.max(axis=0) - low])
+        return _box(self.outlines[member], pose)
+
+
+@kernel
+def _spread(edges: np.ndarray) -> np.ndarray:
+    """An order in which each edge is the furthest, in place and direction, from those before it.
+
+    So ends, corners and holes, which fix a pose, count for more than their length. Outline and print take
+    turns, as fine print is lost at a coarse scale.
+    """
+    order, distances = np.empty(len(edges), np.int64), np.full(len(edges), np.inf)
+    printed = (edges[:, 4] != 0) | (edges[:, 5] != 0) | (edges[:, 6] != 0)
+    for n in range(len(edges)):
+        best = -1
+        for m in range(len(edges)):
+            if distances[m] >= 0 and (best < 0 or distances[m] > distances[best]):
+                best = m
+        order[n], distances[best] = best, -1
+        for m in range(len(edges)):
+            if printed[m] == printed[best]:
+                apart = (edges[m, 0] - edges[best, 0]) ** 2 + (edges[m, 1] - edges[best, 1]) ** 2
+                turned = (edges[m, 2] - edges[best, 2]) ** 2 + (edges[m, 3] - edges[best, 3]) ** 2
+                distances[m] = min(distances[m], (apart + _TURN**2 * turned) * (_PRINT if printed[m] else 1))
+    return order
+
+
+@kernel
+def _box(outline: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    cosine, sine = pose[2] * np.cos(np.radians(pose[3])), pose[2] * np.sin(np.radians(pose[3]))
+    left, top, right, bottom = np.inf, np.inf, -np.inf, -np.inf
+    for n in range(len(outline)):
+        x, y = cosine * outline[n, 0] + sine * outline[n, 1], cosine * outline[n, 1] - sine * outline[n, 0]
+        left, top, right, bottom = min(left, x), min(top, y), max(right, x), max(bottom, y)
+    return np.array([pose[0] + left, pose[1] + top, right - left, bottom - top])
 
 
 def _edge_points(image: np.ndarray, allowed: np.ndarray, count: int) -> np.ndarray:
@@ -97,8 +109,9 @@ def _edge_points(image: np.ndarray, allowed: np.ndarray, count: int) -> np.ndarr
     points = np.column_stack([columns[chosen] + 0.5, rows[chosen] + 0.5, normals, steps])
     atlas = Atlas([image], octaves=1)
     for _ in range(2):
-        points[:, :2] += points[:, 2:4] * edge_offsets(atlas.pixels, atlas.table[0], points, 1.0, 1)[:, None]
-        points = points[np.isfinite(points[:, 0])]
+        offsets_px = edge_offsets(atlas.pixels, atlas.table[0], points, 1.0, 1)
+        points[:, :2] += points[:, 2:4] * offsets_px[:, None]
+        points = points[offsets_px < MISSING_PX]
     return np.random.default_rng(0).permutation(points)[:count]
 
 
