@@ -9,15 +9,15 @@ from engine.refining.edges import channel_of
 
 SIDE_PX = 52.0
 """The object's length in a patch."""
-_NEAR_PATCH_PX = 80
 _DIRECTIONS = 12
-_FAINT_EDGE = 3 * 14.0**2
-_FULL, _GROUP = 31, 8
+_FAINT_EDGE = 3 * 7.0**2
+FULL, _GROUP = 31, 8
 """The agreement of one edge at most, and how many such a byte can sum."""
 _POINTS = 80
 _RUN = 64
 """Runs of a multiple of this length leave no remainder to a slow scalar loop."""
 _ROLL_STEP_DEG, _SCALE_STEP = 3.0, 1.042
+_TURNS, _REACH_PX = 2, 3
 
 
 @kernel
@@ -43,7 +43,7 @@ def direction_maps(pixels: np.ndarray, octaves: np.ndarray, pose: np.ndarray, wi
             xx, yy, xy = xx + dx * dx, yy + dy * dy, xy + dx * dy
         half = float32(0.5) / (xx + yy + float32(1))
         doubled[0, i], doubled[1, i] = (xx - yy) * half, float32(2) * xy * half
-        doubled[2, i] = float32(_FULL + 0.9) * (xx + yy) / (xx + yy + float32(_FAINT_EDGE))
+        doubled[2, i] = float32(FULL + 0.9) * (xx + yy) / (xx + yy + float32(_FAINT_EDGE))
     maps = np.zeros((_DIRECTIONS + 1, height, width), np.uint8)
     for direction in range(_DIRECTIONS):
         angle, out = 2 * np.pi * direction / _DIRECTIONS, maps[direction].ravel()[width:]
@@ -101,30 +101,6 @@ def sum_agreements(
 
 
 @kernel
-def climb(
-    maps: np.ndarray, edges: np.ndarray, facings: np.ndarray, pose: np.ndarray, turns: int, reach: int
-) -> float:
-    """Move a pose, from the maps' middle, to the best within `turns` steps of roll and size and `reach` pixels.
-
-    Returns its agreement from 0 to 1.
-    """
-    (_, height, width), shifts = maps.shape, 2 * reach + 1
-    totals, best = run_for(maps, shifts, shifts), 0
-    left, top, side_px, roll_deg = pose[0] - reach, pose[1] - reach, pose[2], pose[3]
-    for turn in range(-turns, turns + 1):
-        for growth in range(-turns, turns + 1):
-            size, roll = side_px * _SCALE_STEP**growth, roll_deg + _ROLL_STEP_DEG * turn
-            corner = left + width / 2, top + height / 2, size, roll
-            sum_agreements(maps, edges, facings, corner, (shifts, shifts), totals)
-            for y in range(shifts):
-                for x in range(shifts):
-                    if totals[y * width + x] > best:
-                        best = totals[y * width + x]
-                        pose[0], pose[1], pose[2], pose[3] = left + x, top + y, size, roll
-    return best / (_FULL * max(len(facings), 1))
-
-
-@kernel
 def composed(pose: np.ndarray, move: np.ndarray, unit: float) -> np.ndarray:
     """Where `move` lies in the image, being a pose in the frame in which `pose` is upright and `unit` long."""
     step, result = pose[2] / unit, np.empty(4)
@@ -136,13 +112,24 @@ def composed(pose: np.ndarray, move: np.ndarray, unit: float) -> np.ndarray:
 
 @kernel
 def search_nearby(
-    pixels: np.ndarray, octaves: np.ndarray, edges: np.ndarray, pose: np.ndarray, reach: int
+    pixels: np.ndarray, octaves: np.ndarray, edges: np.ndarray, facings: np.ndarray, pose: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """The pose nearby at which the edges' directions agree best, and that agreement from 0 to 1.
-
-    It tries `reach` steps either way of about 2 % in position, and a few fewer of 3° and of 4 % in size.
-    """
-    maps, best = direction_maps(pixels, octaves, pose, _NEAR_PATCH_PX, _NEAR_PATCH_PX), np.zeros(4)
-    best[2] = SIDE_PX
-    agreement = climb(maps, edges, facings_of(edges), best, reach // 2 + 1, reach)
-    return composed(pose, best, SIDE_PX), agreement
+    """The pose within about 6 % and 6° at which the edges' directions agree best, and how well, from 0 to 1."""
+    wide = high = 0.0
+    for n in range(len(facings)):
+        wide, high = max(wide, min(abs(edges[0, n]), 1.0)), max(high, min(abs(edges[1, n]), 1.0))
+    width = 2 * (int(SIDE_PX * (1.08 * wide + 0.1 * high)) + _REACH_PX + 2)
+    height = 2 * (int(SIDE_PX * (1.08 * high + 0.1 * wide)) + _REACH_PX + 2)
+    maps, shifts = direction_maps(pixels, octaves, pose, width, height), 2 * _REACH_PX + 1
+    totals, best, move = run_for(maps, shifts, shifts), 0, np.array([0, 0, SIDE_PX, 0])
+    for turn in range(-_TURNS, _TURNS + 1):
+        for growth in range(-_TURNS, _TURNS + 1):
+            side_px, roll_deg = SIDE_PX * _SCALE_STEP**growth, _ROLL_STEP_DEG * turn
+            corner = width / 2 - _REACH_PX, height / 2 - _REACH_PX, side_px, roll_deg
+            sum_agreements(maps, edges, facings, corner, (shifts, shifts), totals)
+            for y in range(shifts):
+                for x in range(shifts):
+                    if totals[y * width + x] > best:
+                        best = totals[y * width + x]
+                        move[0], move[1], move[2], move[3] = x - _REACH_PX, y - _REACH_PX, side_px, roll_deg
+    return composed(pose, move, SIDE_PX), best / (FULL * len(facings))

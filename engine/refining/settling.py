@@ -1,20 +1,21 @@
 """From rough places to exact poses: which searches and fits to try, and which to believe."""
 
 import math
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Iterable, Iterator
+from itertools import pairwise, product
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from engine.boxes import overlap
+from engine.boxes import intersection
+from engine.examples import Box
 from engine.pixels import Atlas
 from engine.refining.coarse import search_nearby
 from engine.refining.fit import fit_pose
 from engine.refining.shapes import Shapes
-from engine.refining.symmetry import told, turned
-from engine.refining.wide import SIZE_STEP, search_widely
+from engine.refining.symmetry import shared, told, turned
+from engine.refining.wide import search_widely
 
 _LEAST_AGREEMENT = 0.28
 _LEAST_SUPPORT, _FIRM_SUPPORT, _SURE_SUPPORT = 0.38, 0.52, 0.65
@@ -22,8 +23,8 @@ _CHANCE_SUPPORT, _EVIDENCE_PER_SUPPORT, _MOST_EVIDENCE = 0.45, 50, 12
 _TOLD = 0.7
 _MOST_FITS = 3
 _ROLL_MARGIN_DEG = 10
-_SWEPT_SIZES, _TILE_SIDES, _LEAST_SWEPT_PX = 4, 6, 36
-_STARTS, _SWEPT_AGREEMENT = 1.0, 0.4
+_SWEPT_SPAN, _TILE_SIDES, _LEAST_SWEPT_PX = 1.46, 6, 36
+_STARTS, _LEAST_MERIT, _MOST_SHARED = 1.0, 0.0, 0.25
 
 
 class Fit(NamedTuple):
@@ -60,6 +61,10 @@ def _alike(pose: np.ndarray, other: np.ndarray) -> bool:
     return math.dist(pose[:2], other[:2]) < 0.15 * pose[2] and 0.8 < other[2] / pose[2] < 1.25
 
 
+def _inside(pose: np.ndarray, box: np.ndarray) -> bool:
+    return bool(0 < pose[0] - box[0] < box[2] and 0 < pose[1] - box[1] < box[3])
+
+
 class Fitter:
     """Fits an object's views to the first image of an atlas."""
 
@@ -72,18 +77,22 @@ class Fitter:
         support = fit_pose(*self._image, self._shapes.points[member], pose) if worthwhile else 0.0
         return Fit(member, pose, self._shapes.box(member, pose), agreement, support)
 
+    def _coarse(self, member: int) -> tuple[np.ndarray, np.ndarray]:
+        return self._shapes.points[member], self._shapes.facings[member]
+
     def nearby(self, member: int, pose: np.ndarray) -> Fit:
         if not self._shapes.fittable(member):
             return self._fit(member, pose, 0.0)
-        return self._fit(member, *search_nearby(*self._image, self._shapes.points[member], pose, 3))
+        return self._fit(member, *search_nearby(*self._image, *self._coarse(member), pose))
 
-    def _starts(
-        self, member: int, region: tuple[float, ...], least_px: float, sizes: int, count: int
-    ) -> Iterator[tuple[np.ndarray, float]]:
-        """The poses and agreements of `search_widely`, best first."""
-        edges = self._shapes.points[member]
-        rows = search_widely(*self._image, edges, region, least_px, sizes, self._max_roll_deg, count)
-        return ((row[:4], row[4]) for row in rows[np.argsort(-rows[:, 4])])
+    def _widely(
+        self, member: int, region: Box, sizes_px: tuple[float, float], count: int
+    ) -> Iterator[Fit]:
+        """Fits from the starts of `search_widely`, best first, for as long as they are worth a try."""
+        poses, merits = search_widely(
+            *self._image, *self._coarse(member), region, sizes_px, self._max_roll_deg, count
+        )
+        return (self.nearby(member, pose) for pose in poses[merits > _LEAST_MERIT])
 
     def _rightly_turned(self, fit: Fit) -> Fit:
         """The fit, or a better one among those that differ from it by a near symmetry of the view."""
@@ -103,13 +112,13 @@ class Fitter:
         fit = max((self._rightly_turned(self.nearby(member, pose)) for member in members), key=_support)
         x, y, side_px, _ = pose.tolist()
         region = x - 0.25 * side_px, y - 0.25 * side_px, 0.5 * side_px, 0.5 * side_px
-        for member in members:
-            if fit.support < _SURE_SUPPORT:
-                for start, agreement in self._starts(member, region, side_px * 0.83, 6, _MOST_FITS):
-                    if fit.support < _SURE_SUPPORT:
-                        other = self._rightly_turned(self._fit(member, start, agreement))
-                        if other.support > fit.support and (other.firm or _alike(pose, other.pose)):
-                            fit = other
+        for member in members if fit.support < _SURE_SUPPORT else ():
+            for start in self._widely(member, region, (0.8 * side_px, 1.35 * side_px), _MOST_FITS):
+                other = self._rightly_turned(start)
+                if other.support > fit.support and (other.firm or _alike(pose, other.pose)):
+                    fit = other
+                if fit.support >= _SURE_SUPPORT:
+                    return fit
         return fit if fit.holds else None
 
     def distinct_fits(self, poses: np.ndarray, chances: np.ndarray) -> dict[int, Fit | None]:
@@ -118,33 +127,43 @@ class Fitter:
         for at, pose in enumerate(poses):
             members = [m for m in np.argsort(-chances[at])[:2].tolist() if chances[at, m] > 0.02 and self._shapes.fittable(m)]
             fits[at] = self._around(pose, members) if members else None
-        firm = sorted((at for at in fits if fits[at] and fits[at].firm), key=lambda at: -fits[at].support)
-        for at in firm:
-            if at in fits:
-                best = fits[at]
-                for other, fit in list(fits.items()):
-                    pose = fit.pose if fit else poses[other]
-                    if other != at and (_alike(best.pose, pose) if fit and fit.firm else math.dist(pose[:2], best.pose[:2]) < 0.5 * best.pose[2]):
-                        del fits[other]
-        return fits
+        firm = self._unexplained(fit for fit in fits.values() if fit and fit.firm)
+
+        def stays(fit: Fit | None, pose: np.ndarray) -> bool:
+            if fit and fit.firm:
+                return any(fit is one for one in firm)
+            return not any(_inside(pose, one.box) or (fit and self._shared(fit, one) > _MOST_SHARED) for one in firm)
+
+        return {at: fit for at, fit in fits.items() if stays(fit, poses[at])}
+
+    def _shared(self, fit: Fit, better: Fit) -> float:
+        """The share of a fit's edges that lie on the better one's."""
+        if not intersection(fit.box, better.box):
+            return 0.0
+        if _alike(fit.pose, better.pose) and fit.member != better.member:
+            return 1.0
+        return shared(self._shapes.points[fit.member], fit.pose, self._shapes.points[better.member], better.pose)
+
+    def _unexplained(self, fits: Iterable[Fit]) -> list[Fit]:
+        """Best first, without those that borrow a better one's edges, as a small ring does a washer's hole."""
+        kept: list[Fit] = []
+        for fit in sorted(fits, key=_support, reverse=True):
+            if all(self._shared(fit, better) <= _MOST_SHARED for better in kept):
+                kept.append(fit)
+        return kept
 
     def sweep(self, min_px: float, max_px: float) -> list[Fit]:
         """The firm fits anywhere in the image, by edges alone."""
-        least_px, fits = max(min_px, _LEAST_SWEPT_PX), []
+        min_px, fits = max(min_px, _LEAST_SWEPT_PX), []
+        if min_px > max_px:
+            return []
+        min_px, max_px = min_px / 1.03, max_px * 1.03
+        bounds_px = np.geomspace(min_px, max_px, 1 + math.ceil(math.log(max_px / min_px, _SWEPT_SPAN))).tolist()
         members = list(filter(self._shapes.fittable, range(len(self._shapes))))
-        while least_px < max_px * SIZE_STEP**0.5:
-            sizes = min(_SWEPT_SIZES, round(math.log(max_px / least_px, SIZE_STEP)) + 1)
-            columns, rows = np.ceil(self._size / (_TILE_SIDES * least_px)).astype(int).tolist()
+        for sizes_px in pairwise(bounds_px):
+            columns, rows = np.ceil(self._size / (_TILE_SIDES * sizes_px[0])).astype(int).tolist()
             width, height = (self._size / (columns, rows)).tolist()
-            count = 4 + int(_STARTS * width * height / least_px**2)
+            count = 4 + int(_STARTS * width * height / sizes_px[0] ** 2)
             for member, row, column in product(members, range(rows), range(columns)):
-                region = column * width, row * height, width, height
-                for start, agreement in self._starts(member, region, float(least_px), sizes, count):
-                    if agreement >= _SWEPT_AGREEMENT:
-                        fits.append(self._fit(member, start, agreement))
-            least_px *= SIZE_STEP**_SWEPT_SIZES
-        kept: list[Fit] = []
-        for fit in sorted(fits, key=_support, reverse=True):
-            if fit.support > _CHANCE_SUPPORT and not any(_alike(one.pose, fit.pose) for one in kept):
-                kept.append(fit)
-        return kept
+                fits += self._widely(member, (column * width, row * height, width, height), sizes_px, count)
+        return self._unexplained(fit for fit in fits if fit.support > _CHANCE_SUPPORT)

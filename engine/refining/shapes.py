@@ -11,6 +11,7 @@ from engine.examples import Example
 from engine.graphs.graph import ObjectGraphs
 from engine.jit import kernel
 from engine.pixels import Atlas
+from engine.refining.coarse import facings_of
 from engine.refining.edges import MISSING_PX, edge_offsets
 from engine.refining.symmetry import Symmetry, symmetry_of
 from engine.sprites import OUTLINE_POINTS, outline_of
@@ -51,6 +52,10 @@ class Shapes:
         """Each view's edges as kernels take them: [quantity, point], any leading part well spread."""
         views = zip(self.edges, self.edge_counts, strict=True)
         return [np.ascontiguousarray(edges[_spread(edges[:count])].T) for edges, count in views]
+
+    @cached_property
+    def facings(self) -> list[np.ndarray]:
+        return list(map(facings_of, self.points))
 
     @cached_property
     def symmetries(self) -> list[Symmetry]:

@@ -29,18 +29,30 @@ class Symmetry(NamedTuple):
 
 
 @kernel
-def _offsets_to(outline: np.ndarray, points: np.ndarray) -> np.ndarray:
+def _offsets_to(outline: np.ndarray, side_px: float, points: np.ndarray) -> np.ndarray:
     """As `find_edges`, in a picture of which only the outline's points are known."""
     offsets = np.full(points.shape[1], MISSING_PX, np.float32)
     for n in range(len(offsets)):
-        nearest = float32(_ALONG_EDGE**2)
+        nearest = float32((_ALONG_EDGE * side_px) ** 2)
         for m in range(outline.shape[1]):
             dx, dy = outline[0, m] - points[0, n], outline[1, m] - points[1, n]
             if dx * dx + dy * dy < nearest:
                 nx, ny = outline[2, m] + points[2, n], outline[3, m] + points[3, n]
+                if nx * nx + ny * ny < 2:  # an edge is the same from its other side
+                    nx, ny = points[2, n] - outline[2, m], points[3, n] - outline[3, m]
                 if nx * nx + ny * ny > 3.7:  # within 30°; along their mean, a curve gives no offset
                     nearest, offsets[n] = dx * dx + dy * dy, (dx * nx + dy * ny) / 2
     return offsets
+
+
+@kernel
+def shared(edges: np.ndarray, pose: np.ndarray, other_edges: np.ndarray, other_pose: np.ndarray) -> float:
+    """The share of one view's edges that lie on another's, each at its pose."""
+    others, side_px = placed(other_edges, other_pose, other_edges.shape[1]), other_pose[2]
+    offsets_px, count = _offsets_to(others, side_px, placed(edges, pose, _PROBES)), 0
+    for offset_px in offsets_px:
+        count += abs(offset_px) < max(_SAME_EDGE * side_px, 1.0)
+    return count / len(offsets_px)
 
 
 def symmetry_of(edges: np.ndarray, pivot: np.ndarray) -> Symmetry:
@@ -70,12 +82,12 @@ def _turns(outline: np.ndarray, pivot: np.ndarray) -> tuple[np.ndarray, np.ndarr
         for _ in range(4):
             if overlap > _LEAST_OVERLAP / 2:
                 points = placed(outline, turn, _PROBES)
-                overlap = move_to_edges(turn, points, _offsets_to(outline, points), contrasts, _NEAR_EDGE, _SAME_EDGE)
+                overlap = move_to_edges(turn, points, _offsets_to(outline, 1.0, points), contrasts, _NEAR_EDGE, _SAME_EDGE)
         new = overlap > _LEAST_OVERLAP and abs(turn[2] - 1) < 0.03
         for other in range(count):
             new = new and abs((turn[3] - turns[other, 3] + 180) % 360 - 180) > _STEP_DEG / 2
         if new:
-            offsets = _offsets_to(outline, placed(outline, turn, len(misses)))
+            offsets = _offsets_to(outline, 1.0, placed(outline, turn, len(misses)))
             for n in range(len(misses)):
                 misses[n] += abs(offsets[n]) > 2 * _SAME_EDGE
             count += 1

@@ -1,16 +1,17 @@
 """Trying every roll of a view's edges over a range of places and sizes, where no good start is known."""
 
 import numpy as np
-from numba import uint8, uint32
+from numba import uint8, uint16, uint32
 
 from engine.jit import kernel
-from engine.refining.coarse import SIDE_PX, climb, composed, direction_maps, facings_of, run_for, sum_agreements
+from engine.refining.coarse import FULL, SIDE_PX, direction_maps, run_for, sum_agreements
 
-SIZE_STEP = 1.1
-_ROLL_STEP_DEG = 7.5
-_POINTS = 48
+_ROLL_STEP_DEG, _SIZE_STEP = 7.5, 1.1
+_STOUT, _MOST_DETAIL = 0.45, 1.4
+"""A view narrower than this share of its length is searched with up to so much finer steps."""
+_SURROUNDINGS_PX, _DISCOUNT = 7, 0.7
 _APART_PX = 2
-"""Starts closer than this, in the halved maps, would climb to one pose."""
+"""Starts closer than this would lead to one pose."""
 
 
 @kernel
@@ -27,53 +28,88 @@ def _halved(maps: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def _discount_texture(maps: np.ndarray) -> None:
+    """Take off most of each direction's local mean: grass or a fence agrees a little with any pose."""
+    width, flat, span = maps.shape[2], maps[:-1].ravel(), _SURROUNDINGS_PX
+    columns = np.empty(len(flat) - (span - 1) * width, np.uint8)
+    for i in range(np.uint64(len(columns))):
+        total = uint8(0)
+        for k in range(span):
+            total = uint8(total + flat[i + np.uint64(k * width)])
+        columns[i] = total
+    middles, share = flat[span // 2 * (width + 1) :], uint16(_DISCOUNT / span**2 * 1024)
+    for i in range(np.uint64(len(columns) - span)):
+        around = uint16(0)
+        for k in range(span):
+            around = uint16(around + columns[i + np.uint64(k)])
+        lifted = np.int16(middles[i] + 8) - np.int16(uint16(around * share) >> 10)
+        middles[i] = uint8(min(max(np.int16(lifted * 7) >> 3, 0), FULL))
+
+
+@kernel
+def _extent(edges: np.ndarray) -> tuple[float, float]:
+    """How far the edges reach from the centre, and by how much their thinness calls for finer steps."""
+    radius = wide = high = 0.01
+    for n in range(edges.shape[1]):
+        x, y = abs(edges[0, n]), abs(edges[1, n])
+        radius, wide, high = max(radius, np.sqrt(x * x + y * y)), max(wide, x), max(high, y)
+    return min(radius, 1.0), min(max(np.sqrt(_STOUT / (2 * min(wide, high))), 1.0), _MOST_DETAIL)
+
+
+@kernel
 def search_widely(
     pixels: np.ndarray,
     octaves: np.ndarray,
     edges: np.ndarray,
+    facings: np.ndarray,
     region: tuple[float, float, float, float],
-    least_px: float,
-    sizes: int,
+    sizes_px: tuple[float, float],
     max_roll_deg: float,
     count: int,
-) -> np.ndarray:
-    """Up to `count` rows of a pose and its agreement, as in `search_nearby`.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `count` starts for `search_nearby`, best first, and how they stand out, from 0 to 1.
 
-    `region` is the box in which centres may lie. It tries `sizes` sizes, from `least_px` up by SIZE_STEP.
+    `region` is the box in which centres may lie. The sizes should span less than an octave.
     """
-    frame = np.array([region[0] + region[2] / 2, region[1] + region[3] / 2, least_px * SIZE_STEP ** ((sizes - 1) / 2), 0.0])
-    zoom, radius = SIDE_PX / 2 / frame[2], 0.0  # of the halved maps
-    facings = facings_of(edges)
-    for n in range(len(facings)):
-        radius = max(radius, min(np.hypot(edges[0, n], edges[1, n]), 1.0))
-    margin = int(radius * zoom * least_px * SIZE_STEP ** (sizes - 1)) + 2
+    (radius, detail), (least_px, most_px) = _extent(edges), sizes_px
+    sizes = max(round(detail * np.log(most_px / least_px) / np.log(_SIZE_STEP)), 1)
+    circle = 2 * round(detail * 180 / _ROLL_STEP_DEG)
+    turns = int(np.ceil(max_roll_deg / 360 * circle))
+    frame = np.array([region[0] + region[2] / 2, region[1] + region[3] / 2, np.sqrt(least_px * most_px) / detail, 0.0])
+    zoom = SIDE_PX / 2 / frame[2]  # of the halved maps
+    margin = max(int(radius * zoom * most_px) + 2, _SURROUNDINGS_PX)
     columns, rows = int(region[2] * zoom) + 1, int(region[3] * zoom) + 1
-    width, height = max(columns + 2 * margin, 16), max(rows + 2 * margin, 16)
-    maps = direction_maps(pixels, octaves, frame, 2 * width, 2 * height)
-    halved, turns = _halved(maps), int(np.ceil(max_roll_deg / _ROLL_STEP_DEG))
-    totals = run_for(halved, columns, rows)
+    width, height = columns + 2 * margin, rows + 2 * margin
+    maps = _halved(direction_maps(pixels, octaves, frame, 2 * width, 2 * height))
+    _discount_texture(maps)
+
+    tries = np.empty((min(2 * turns + 1, circle) * sizes, 2))
+    totals = run_for(maps, columns, rows)
     bests = np.zeros(len(totals), np.uint32)  # the total, and in the lower half the try that reached it
-    for attempt in range(min(2 * turns + 1, int(360 / _ROLL_STEP_DEG)) * sizes):
-        side_px = zoom * least_px * SIZE_STEP ** (attempt % sizes)
-        corner = margin + 0.5, margin + 0.5, side_px, (attempt // sizes - turns) * _ROLL_STEP_DEG
-        sum_agreements(halved, edges, facings[:_POINTS], corner, (columns, rows), totals)
+    for t in range(len(tries)):
+        tries[t, 0] = least_px * (most_px / least_px) ** ((t % sizes + 0.5) / sizes)
+        tries[t, 1] = (t // sizes - turns) * 360 / circle
+        corner = margin + 0.5, margin + 0.5, zoom * tries[t, 0], tries[t, 1]
+        sum_agreements(maps, edges, facings, corner, (columns, rows), totals)
         for i in range(len(totals)):
-            bests[i] = max(bests[i], uint32(uint32(totals[i]) << 16 | uint32(attempt)))
-    for i in range(len(bests)):
-        if i % width >= columns or i >= rows * width:
-            bests[i] = 0
-    found, start = np.empty((count, 5)), np.empty(4)
+            bests[i] = max(bests[i], uint32(uint32(totals[i]) << 16 | uint32(t)))
+    for y in range(rows):
+        bests[y * width + columns : (y + 1) * width if y < rows - 1 else len(bests)] = 0
+
+    poses, merits = np.empty((count, 4)), np.empty(count)
     for n in range(count):
-        at = np.argmax(bests)
-        if not bests[at] >> 16:
-            return found[:n]
-        (y, x), (turn, growth) = divmod(at, width), divmod(np.int64(bests[at] & 0xFFFF), sizes)
+        best = uint32(0)
+        for i in range(len(bests)):
+            best = max(best, bests[i])
+        if not best >> 16:
+            return poses[:n], merits[:n]
+        at = 0
+        while bests[at] != best:
+            at += 1
+        (y, x), t = divmod(at, width), np.int64(best & 0xFFFF)
         for row in range(max(y - _APART_PX, 0), min(y + _APART_PX + 1, rows)):
             bests[row * width + max(x - _APART_PX, 0) : row * width + min(x + _APART_PX + 1, columns)] = 0
-        start[0], start[1] = 2 * (x + margin) + 1 - width, 2 * (y + margin) + 1 - height
-        start[2], start[3] = 2 * zoom * least_px * SIZE_STEP**growth, (turn - turns) * _ROLL_STEP_DEG
-        found[n, 4] = climb(maps, edges, facings, start, 2, 3)
-        pose = composed(frame, start, SIDE_PX)
-        for i in range(4):
-            found[n, i] = pose[i]
-    return found
+        poses[n, 0], poses[n, 2] = frame[0] + (x + 0.5 - columns / 2) / zoom, tries[t, 0]
+        poses[n, 1], poses[n, 3] = frame[1] + (y + 0.5 - rows / 2) / zoom, tries[t, 1]
+        merits[n] = (best >> 16) / (FULL * len(facings))
+    return poses, merits
