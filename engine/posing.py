@@ -1,5 +1,6 @@
 """What and how: the view, landmarks and exact pose at the places where the finder says an object is."""
 
+from itertools import accumulate, pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,9 @@ from engine.refining.shapes import Shapes
 
 _SHORTLIST = 3
 _LEAST_EVIDENCE_TO_FIT = 4.0
+_HOPELESS_LOGIT, _DOUBTFUL_LOGIT = -3.0, 1.0
+"""Below the first, a flat part's place gets no wide search; below the second, only edges could save it."""
+_MOST_SWEPT_VIEWS = 4
 _DISTINCTIVE_LOGIT = 9.0
 """A judge that typically gives its object this much has enough to go by, so the finder does not miss it."""
 
@@ -40,11 +44,23 @@ def _likely_rolls(opinion: Opinion, bins_deg: np.ndarray) -> tuple[np.ndarray, n
     return place, bins_deg[peak] + lean * (bins_deg[1] - bins_deg[0]), np.log(masses[place, peak])
 
 
+def _guesses(opinion: Opinion, bins_deg: np.ndarray) -> list[np.ndarray]:
+    """For each place, rows of a pose and its roll's log chance, likeliest first."""
+    place, roll_deg, logits = _likely_rolls(opinion, bins_deg)
+    rows = np.column_stack([opinion.centres[place], opinion.sides_px[place], roll_deg, logits])
+    rows, ends = rows[np.lexsort([-logits, place])], np.bincount(place).cumsum().tolist()
+    return [rows[start:end] for start, end in pairwise([0, *ends])]
+
+
+def _graph_of(graphs: ObjectGraphs, member: int) -> int:
+    return int(np.searchsorted(graphs.arrays.starts[:, MEMBERS], member, "right")) - 1
+
+
 def with_edge_places(
     opinion: Opinion, shapes: Shapes, judge: Judge, atlas: Atlas, grey: bool, min_px: float, max_px: float
 ) -> Opinion:
-    """The opinion, led by the places where a plain flat part's edges fit, which the finder may have missed."""
-    if not shapes.flat or judge.typical_logit >= _DISTINCTIVE_LOGIT:
+    """The opinion, led by the places where a plain flat part's edges fit, as the finder misses some."""
+    if len(shapes) > _MOST_SWEPT_VIEWS or judge.typical_logit >= _DISTINCTIVE_LOGIT:
         return opinion
     fits = Fitter(shapes, atlas, judge.max_roll_deg).sweep(min_px, max_px)
     if not fits:
@@ -74,54 +90,49 @@ def pose_all(
 
     A flat part's edges go first: where they fit, its graph is matched just once, at the exact pose.
     """
-    fitter, chances = Fitter(shapes, atlas, float(roll_bins_deg[-1])), softmax(opinion.members)
-    place, roll_deg, roll_logits = _likely_rolls(opinion, roll_bins_deg)
-    poses = np.column_stack([opinion.centres[place], opinion.sides_px[place], roll_deg])
+    fitter, chances = Fitter(shapes, atlas, roll_bins_deg[-1]), softmax(opinion.members)
+    guesses = _guesses(opinion, roll_bins_deg)
+    fits: list[Fit | None] = [None] * len(guesses)
+    places = list(range(len(guesses)))
     by_graph = np.add.reduceat(chances, graphs.arrays.starts[:-1, MEMBERS], axis=1)
     shortlists = np.argsort(-by_graph)[:, :_SHORTLIST]
-    rows: list[list[int]] = [[] for _ in opinion.boxes]
-    for n in np.argsort(-roll_logits).tolist():
-        rows[place[n]].append(n)
-
-    fits: dict[int, Fit | None] = dict.fromkeys(range(len(rows)))
     if shapes.flat:
-        fits = fitter.distinct_fits(poses[[own[0] for own in rows]], chances)
-    for at, fit in fits.items():
-        if fit:
-            rows[at] = rows[at][:1]
-            poses[rows[at][0]], shortlists[at] = fit.pose, _graph_of(graphs, fit.member)
-    wanted = [n for at in fits for n in rows[at]]
-    place, poses, roll_logits = place[wanted], poses[wanted], roll_logits[wanted]
+        starts = np.array([own[0, :4] for own in guesses])
+        fits = list(map(fitter.around, starts, chances, opinion.logits > _HOPELESS_LOGIT))
+        places = fitter.distinct(fits, starts)
+        for place, fit in enumerate(fits):
+            if fit:
+                guesses[place][0, :4], shortlists[place] = fit.pose, _graph_of(graphs, fit.member)
+            if fit or opinion.logits[place] < _DOUBTFUL_LOGIT:
+                guesses[place] = guesses[place][:1]
 
-    matches, _, landmarks = match_at(graphs, atlas, poses, shortlists[place])
-    evidence = opinion.logits[place] + graph_weight * (np.minimum(matches.fit, 1) - 0.5)
-    merits = (matches.fit + 0.1 * roll_logits).tolist()
+    counts, rows = (
+        [len(guesses[place]) for place in places],
+        np.concatenate([guesses[place] for place in places]),
+    )
+    owners, poses = np.repeat(places, counts), np.ascontiguousarray(rows[:, :4])
+    matches, _, landmarks = match_at(graphs, atlas, poses, shortlists[owners])
+    evidence = (opinion.logits[owners] + graph_weight * (np.minimum(matches.fit, 1) - 0.5)).tolist()
+    merits = (matches.fit + 0.1 * rows[:, 4]).tolist()
 
-    def member_of(n: int) -> int:
-        views = graphs.rows(int(matches.graph[n]), MEMBERS)
-        return views.start + int(chances[place[n], views].argmax())  # the judge tells these apart better
+    def member_of(row: int) -> int:
+        views = graphs.rows(int(matches.graph[row]), MEMBERS)
+        return views.start + int(chances[owners[row], views].argmax())  # the judge tells these apart better
 
-    posed, end = [], 0
-    for at, fit in fits.items():
-        own, end = range(end, end + len(rows[at])), end + len(rows[at])
-        n = max(own, key=merits.__getitem__)
-        if not shapes.flat and evidence[n] > _LEAST_EVIDENCE_TO_FIT:
-            tried = {n: fitter.nearby(member_of(n), poses[n]) for n in own}
-            n = max(own, key=lambda n: merits[n] + 4 * (tried[n].agreement + tried[n].support))
-            fit = tried[n] if tried[n].holds else None
-        graph = int(matches.graph[n])
-        posed.append(
-            Posed(
-                graph,
-                fit.member if fit else member_of(n),
-                fit.pose if fit else poses[n],
-                fit.box if fit and fit.firm else opinion.boxes[at],
-                landmarks[n, : len(graphs.nodes(graph))],
-                float(evidence[n]) + (fit.evidence if fit and shapes.flat else 0),
-            )
+    def posed(place: int, own: range) -> Posed:
+        row, fit = max(own, key=merits.__getitem__), fits[place]
+        if not shapes.flat and shapes.edges.size and evidence[row] > _LEAST_EVIDENCE_TO_FIT:
+            tried = {row: fitter.nearby(member_of(row), poses[row]) for row in own}
+            row = max(own, key=lambda row: merits[row] + 4 * (tried[row].agreement + tried[row].support))
+            fit = tried[row] if tried[row].holds else None
+        graph = int(matches.graph[row])
+        return Posed(
+            graph,
+            fit.member if fit else member_of(row),
+            fit.pose if fit else poses[row],
+            fit.box if fit and fit.firm else opinion.boxes[place],
+            landmarks[row, : len(graphs.nodes(graph))],
+            evidence[row] + (fitter.evidence(fit) if fit and shapes.flat else 0),
         )
-    return posed
 
-
-def _graph_of(graphs: ObjectGraphs, member: int) -> int:
-    return int(np.searchsorted(graphs.arrays.starts[:, MEMBERS], member, "right")) - 1
+    return list(map(posed, places, starmap(range, pairwise(accumulate(counts, initial=0)))))

@@ -1,7 +1,7 @@
-"""Trying shifts, rolls and sizes of a view's edges on a small patch, so that a fit starts in the right valley."""
+"""Trying shifts, rolls and sizes of a view's edges on a small patch, to start a fit in the right valley."""
 
 import numpy as np
-from numba import float32, int32, uint8, uint16, uint32, uint64
+from numba import float32, int32, uint8, uint32, uint64
 
 from engine.jit import kernel
 from engine.pixels import sample
@@ -21,7 +21,9 @@ _TURNS, _REACH_PX = 2, 3
 
 
 @kernel
-def direction_maps(pixels: np.ndarray, octaves: np.ndarray, pose: np.ndarray, width: int, height: int) -> np.ndarray:
+def direction_maps(
+    pixels: np.ndarray, octaves: np.ndarray, pose: np.ndarray, width: int, height: int
+) -> np.ndarray:
     """uint8 [direction, y, x] around a pose and turned with it: how clearly an edge faces that way.
 
     Colour and contrast do not matter. A spare direction at the end takes the overrun of `sum_agreements`.
@@ -66,7 +68,7 @@ def facings_of(edges: np.ndarray) -> np.ndarray:
 
 @kernel
 def run_for(maps: np.ndarray, columns: int, rows: int) -> np.ndarray:
-    """Room for the totals of so many shifts. They are one run through a map, with unused ones between rows."""
+    """Room for the totals of so many shifts: one run through a map, with unused ones between rows."""
     return np.empty(-(-((rows - 1) * maps.shape[2] + columns) // _RUN) * _RUN, np.uint16)
 
 
@@ -79,10 +81,15 @@ def sum_agreements(
     shifts: tuple[int, int],
     totals: np.ndarray,
 ) -> None:
-    """Fill a run for the shifts right and down of a pose in the maps. As many edges count as have `facings`."""
+    """Fill a run for the shifts right and down of a pose in the maps, over the edges that have `facings`."""
     (_, height, width), flat, roll = maps.shape, maps.ravel(), np.radians(pose[3])
     cosine, sine = float32(pose[2] * np.cos(roll)), float32(pose[2] * np.sin(roll))
-    x0, y0, x_limit, y_limit = float32(pose[0]), float32(pose[1]), float32(width - shifts[0]), float32(height - shifts[1])
+    x0, y0, x_limit, y_limit = (
+        float32(pose[0]),
+        float32(pose[1]),
+        float32(width - shifts[0]),
+        float32(height - shifts[1]),
+    )
     turn = float32((0.5 - roll / np.pi * _DIRECTIONS) % _DIRECTIONS)
     starts = np.empty(len(facings), np.uint32)
     for n in range(len(facings)):
@@ -102,7 +109,7 @@ def sum_agreements(
 
 @kernel
 def composed(pose: np.ndarray, move: np.ndarray, unit: float) -> np.ndarray:
-    """Where `move` lies in the image, being a pose in the frame in which `pose` is upright and `unit` long."""
+    """`move` in the image's frame, given in that where `pose` is centred, upright and `unit` long."""
     step, result = pose[2] / unit, np.empty(4)
     cosine, sine = step * np.cos(np.radians(pose[3])), step * np.sin(np.radians(pose[3]))
     result[0], result[2] = pose[0] + cosine * move[0] + sine * move[1], step * move[2]
@@ -112,19 +119,28 @@ def composed(pose: np.ndarray, move: np.ndarray, unit: float) -> np.ndarray:
 
 @kernel
 def search_nearby(
-    pixels: np.ndarray, octaves: np.ndarray, edges: np.ndarray, facings: np.ndarray, pose: np.ndarray
+    pixels: np.ndarray,
+    octaves: np.ndarray,
+    edges: np.ndarray,
+    facings: np.ndarray,
+    pose: np.ndarray,
+    zoom: float,
 ) -> tuple[np.ndarray, float]:
-    """The pose within about 6 % and 6° at which the edges' directions agree best, and how well, from 0 to 1."""
-    wide = high = 0.0
+    """The pose nearby at which the edges' directions agree best, and how well, from 0 to 1.
+
+    It reaches 6 % in position, 8 % in size and 6°. With `zoom`, its steps and reach are that much finer.
+    """
+    length_px, frame, wide, high = zoom * SIDE_PX, pose.copy(), 0.0, 0.0
+    frame[2] /= zoom
     for n in range(len(facings)):
         wide, high = max(wide, min(abs(edges[0, n]), 1.0)), max(high, min(abs(edges[1, n]), 1.0))
-    width = 2 * (int(SIDE_PX * (1.08 * wide + 0.1 * high)) + _REACH_PX + 2)
-    height = 2 * (int(SIDE_PX * (1.08 * high + 0.1 * wide)) + _REACH_PX + 2)
-    maps, shifts = direction_maps(pixels, octaves, pose, width, height), 2 * _REACH_PX + 1
-    totals, best, move = run_for(maps, shifts, shifts), 0, np.array([0, 0, SIDE_PX, 0])
+    width = 2 * (int(length_px * (1.08 * wide + 0.1 * high)) + _REACH_PX + 2)
+    height = 2 * (int(length_px * (1.08 * high + 0.1 * wide)) + _REACH_PX + 2)
+    maps, shifts = direction_maps(pixels, octaves, frame, width, height), 2 * _REACH_PX + 1
+    totals, best, move = run_for(maps, shifts, shifts), 0, np.array([0, 0, length_px, 0])
     for turn in range(-_TURNS, _TURNS + 1):
         for growth in range(-_TURNS, _TURNS + 1):
-            side_px, roll_deg = SIDE_PX * _SCALE_STEP**growth, _ROLL_STEP_DEG * turn
+            side_px, roll_deg = length_px * _SCALE_STEP ** (growth / zoom), _ROLL_STEP_DEG * turn / zoom
             corner = width / 2 - _REACH_PX, height / 2 - _REACH_PX, side_px, roll_deg
             sum_agreements(maps, edges, facings, corner, (shifts, shifts), totals)
             for y in range(shifts):
@@ -132,4 +148,4 @@ def search_nearby(
                     if totals[y * width + x] > best:
                         best = totals[y * width + x]
                         move[0], move[1], move[2], move[3] = x - _REACH_PX, y - _REACH_PX, side_px, roll_deg
-    return composed(pose, move, SIDE_PX), best / (FULL * len(facings))
+    return composed(pose, move, length_px), best / (FULL * len(facings))

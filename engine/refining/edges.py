@@ -86,7 +86,9 @@ def find_edges(
     """The offset in pixels along each normal to the likeliest edge within `reach` steps, and its contrast."""
     octave = min(max(int(np.log2(step_px * 1.2)), 0), len(octaves) - 1)
     level, count = octaves[octave], points.shape[1]
-    contrasts, aligned = _slopes(_profiles(pixels, level, 0.5**octave, points, step_px, 2 * reach + 5), points)
+    contrasts, aligned = _slopes(
+        _profiles(pixels, level, 0.5**octave, points, step_px, 2 * reach + 5), points
+    )
     offsets_px, found = np.full(count, MISSING_PX, np.float32), np.zeros(count, np.float32)
     merits, one, two = np.zeros(count, np.float32), float32(1), float32(2)
     for place in range(2 * reach + 1):

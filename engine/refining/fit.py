@@ -16,6 +16,9 @@ _COARSE_POINTS = 96
 _CLEAR_CONTRAST = 20.0
 """Noise moves a fainter edge more than the view's own flaws do."""
 _HOPELESS_SUPPORT = 0.25
+PRESENCE_POINTS, _PRESENCE_SIDE_STEPS = 32, 100.0
+_MOST_PASSES, _SLIDING_STEPS, _SETTLED_STEPS = 9, 0.8, 0.1
+"""A fit that still slides stays at its stage; one that has settled at the finest stage is done."""
 
 
 @kernel
@@ -57,7 +60,9 @@ def move_to_edges(
         limit_px, agreeing = float32(first_px * (last_px / first_px) ** (attempt / 4)), float32(0)
         a, b, c, d = move[0], move[1], move[2], move[3]
         for n in range(count):
-            miss = (terms[4, n] - a * terms[0, n] - b * terms[1, n] - c * terms[2, n] - d * terms[3, n]) / limit_px
+            miss = (
+                terms[4, n] - a * terms[0, n] - b * terms[1, n] - c * terms[2, n] - d * terms[3, n]
+            ) / limit_px
             room, squared = max(one - miss * miss, float32(0)), contrasts[n] * contrasts[n]
             weights[n] = room * room * squared / (squared + float32(_CLEAR_CONTRAST**2))
             agreeing += one if room > 0 else float32(0)
@@ -69,7 +74,7 @@ def move_to_edges(
                 system[i, j] = total
             for j in range(i):
                 system[i, j] = system[j, i]
-            system[i, i] += 0.05  # what the edges leave open, such as a disc's roll, stays as it was
+            system[i, i] += 0.02  # what the edges leave open, such as a disc's roll, stays as it was
         _solve(system, move)
     pose[0], pose[1] = pose[0] + move[0], pose[1] + move[1]
     pose[2] = side_px * np.exp(min(max(move[2] / side_px, -0.2), 0.2))
@@ -81,13 +86,28 @@ def move_to_edges(
 def fit_pose(pixels: np.ndarray, octaves: np.ndarray, edges: np.ndarray, pose: np.ndarray) -> float:
     """Improve `pose` in place, from coarse to fine; return the share of the edges found."""
     step_px, finest_px = max(1.0, pose[2] / _COARSE_SIDE_STEPS), max(1.0, pose[2] / _FINEST_SIDE_STEPS)
-    support = 0.0
-    for attempt in range(5):
-        coarse = attempt < 3
+    support, stage = 0.0, 0
+    for _ in range(_MOST_PASSES):
+        coarse, x, y, side_px, roll_deg = stage < 3, pose[0], pose[1], pose[2], pose[3]
         points, reach = placed(edges, pose, _COARSE_POINTS if coarse else edges.shape[1]), 1 + coarse
         offsets_px, contrasts = find_edges(pixels, octaves, points, step_px, reach)
         support = move_to_edges(pose, points, offsets_px, contrasts, (reach + 1) * step_px, 0.6 * step_px)
-        if support < _HOPELESS_SUPPORT:
+        growth_px = np.hypot(pose[2] - side_px, side_px * np.radians(pose[3] - roll_deg))
+        moved_steps = (np.hypot(pose[0] - x, pose[1] - y) + growth_px / 2) / step_px
+        if support < _HOPELESS_SUPPORT or (not coarse and moved_steps < _SETTLED_STEPS):
             break
-        step_px = max(finest_px, step_px / 2) if attempt < 2 else finest_px
-    return support
+        if moved_steps < _SLIDING_STEPS:
+            stage += 1
+            step_px = max(finest_px, step_px / 2) if stage < 3 else finest_px
+    return support if stage >= 3 else min(support, _HOPELESS_SUPPORT)
+
+
+@kernel
+def presence(pixels: np.ndarray, octaves: np.ndarray, edges: np.ndarray, pose: np.ndarray) -> float:
+    """The share of the leading edges found within about 1 % of the size of where `pose` has them."""
+    step_px = max(1.0, pose[2] / _PRESENCE_SIDE_STEPS)
+    offsets_px = find_edges(pixels, octaves, placed(edges, pose, PRESENCE_POINTS), step_px, 1)[0]
+    share = 0.0
+    for offset_px in offsets_px:
+        share += max(0.0, 1 - (offset_px / (2 * step_px)) ** 2) / len(offsets_px)
+    return share

@@ -10,21 +10,35 @@ import numpy as np
 
 from engine.boxes import intersection
 from engine.examples import Box
+from engine.jit import parallel_map
 from engine.pixels import Atlas
 from engine.refining.coarse import search_nearby
-from engine.refining.fit import fit_pose
+from engine.refining.fit import fit_pose, presence
 from engine.refining.shapes import Shapes
-from engine.refining.symmetry import shared, told, turned
+from engine.refining.symmetry import shared, turned
 from engine.refining.wide import search_widely
 
 _LEAST_AGREEMENT = 0.28
-_LEAST_SUPPORT, _FIRM_SUPPORT, _SURE_SUPPORT = 0.38, 0.52, 0.65
-_CHANCE_SUPPORT, _EVIDENCE_PER_SUPPORT, _MOST_EVIDENCE = 0.45, 50, 12
-_TOLD = 0.7
-_MOST_FITS = 3
+_LEAST_SUPPORT, _FIRM_SUPPORT = 0.38, 0.52
+_SURE_SUPPORT = 0.65
+"""No better fit is looked for."""
+_SYMMETRIC_SUPPORT = 0.2
+"""What the outline of a printed part gives alone, at a wrong turn."""
+_CHANCE_SUPPORT, _EVIDENCE_PER_SUPPORT, _MOST_EVIDENCE = 0.45, 40, 10
+_CHANCE_PRESENCE, _LIKELY_PRESENCE, _SURE_PRESENCE = 0.3, 0.45, 0.7
+_LEAST_INNER_EDGES = 16
+_MOST_SHARED = 0.25
+_MOST_VIEWS_TRIED, _LEAST_VIEW_CHANCE, _MOST_STARTS = 2, 0.02, 3
 _ROLL_MARGIN_DEG = 10
-_SWEPT_SPAN, _TILE_SIDES, _LEAST_SWEPT_PX = 1.46, 6, 36
-_STARTS, _LEAST_MERIT, _MOST_SHARED = 1.0, 0.0, 0.25
+
+_AROUND_SIDES, _AROUND_SIZES = 0.25, (0.8, 1.35)
+"""How far off the finder's place and size may be."""
+_LEAST_MERIT_AROUND, _LEAST_MERIT_SWEPT = 0.44, 0.495
+_CLOSER_ZOOM = 2.0
+_LEAST_SWEPT_PX = 36
+"""A smaller part has too few edges to stand out from a whole image's clutter."""
+_SWEPT_SPAN, _TILE_SIDES, _STARTS_PER_SQUARE_SIDE = 1.46, (14, 4), 3
+"""Sizes within this ratio share their maps. Tiles bound the memory; wide ones waste least on margins."""
 
 
 class Fit(NamedTuple):
@@ -33,7 +47,7 @@ class Fit(NamedTuple):
     """Centre x, centre y, longer side and roll."""
     box: np.ndarray
     agreement: float
-    """From 0 to 1: how well the edges' directions agree at a coarse scale. Clutter reaches about 0.35."""
+    """From 0 to 1: how well the edges' directions agree at a coarse scale. Clutter reaches about 0.4."""
     support: float
     """The share of the edges found within a pixel."""
 
@@ -46,11 +60,6 @@ class Fit(NamedTuple):
     def firm(self) -> bool:
         """Clutter seldom fits so well."""
         return self.support >= _FIRM_SUPPORT
-
-    @property
-    def evidence(self) -> float:
-        """For a flat part, in the judge's log odds. It is capped, so the judge can still veto a look-alike."""
-        return min(_EVIDENCE_PER_SUPPORT * max(0.0, self.support - _CHANCE_SUPPORT), _MOST_EVIDENCE)
 
 
 _support = attrgetter("support")
@@ -69,101 +78,123 @@ class Fitter:
     """Fits an object's views to the first image of an atlas."""
 
     def __init__(self, shapes: Shapes, atlas: Atlas, max_roll_deg: float) -> None:
-        self._shapes, self._max_roll_deg = shapes, float(max_roll_deg)
+        self._shapes, self._views, self._max_roll_deg = shapes, shapes.views, float(max_roll_deg)
         self._image, self._size = (atlas.pixels, atlas.table[0]), atlas.sizes[0]
 
     def _fit(self, member: int, pose: np.ndarray, agreement: float) -> Fit:
         worthwhile = agreement >= _LEAST_AGREEMENT
-        support = fit_pose(*self._image, self._shapes.points[member], pose) if worthwhile else 0.0
+        support = fit_pose(*self._image, self._views[member].points, pose) if worthwhile else 0.0
         return Fit(member, pose, self._shapes.box(member, pose), agreement, support)
 
-    def _coarse(self, member: int) -> tuple[np.ndarray, np.ndarray]:
-        return self._shapes.points[member], self._shapes.facings[member]
-
-    def nearby(self, member: int, pose: np.ndarray) -> Fit:
-        if not self._shapes.fittable(member):
+    def nearby(self, member: int, pose: np.ndarray, zoom: float = 1.0) -> Fit:
+        view = self._views[member]
+        if not view.fittable:
             return self._fit(member, pose, 0.0)
-        return self._fit(member, *search_nearby(*self._image, *self._coarse(member), pose))
+        return self._fit(member, *search_nearby(*self._image, view.points, view.facings, pose, zoom))
 
     def _widely(
-        self, member: int, region: Box, sizes_px: tuple[float, float], count: int
+        self, member: int, region: Box, sizes_px: tuple[float, float], count: int, least_merit: float
     ) -> Iterator[Fit]:
-        """Fits from the starts of `search_widely`, best first, for as long as they are worth a try."""
-        poses, merits = search_widely(
-            *self._image, *self._coarse(member), region, sizes_px, self._max_roll_deg, count
+        """Fits from the starts of `search_widely`, best first."""
+        view = self._views[member]
+        poses = search_widely(
+            *self._image, view.points, view.facings, region, sizes_px, self._max_roll_deg, count, least_merit
         )
-        return (self.nearby(member, pose) for pose in poses[merits > _LEAST_MERIT])
+        return (self.nearby(member, pose, _CLOSER_ZOOM) for pose in poses)
 
     def _rightly_turned(self, fit: Fit) -> Fit:
         """The fit, or a better one among those that differ from it by a near symmetry of the view."""
-        if fit.support < 0.2:
+        if fit.support < _SYMMETRIC_SUPPORT:
             return fit
-        turns, telling = self._shapes.symmetries[fit.member]
-        if not len(turns) or (share := told(*self._image, telling, fit.pose)) >= _TOLD:
+        turns, telling = self._views[fit.member].symmetry
+        if not len(turns) or (share := presence(*self._image, telling, fit.pose)) >= _SURE_PRESENCE:
             return fit
         poses, shares = turned(*self._image, turns, telling, fit.pose)
         shares[np.abs((poses[:, 3] + 180) % 360 - 180) > self._max_roll_deg + _ROLL_MARGIN_DEG] = 0
-        best = [n for n in np.argsort(-shares)[:_MOST_FITS].tolist() if shares[n] > share]
+        best = [n for n in np.argsort(-shares)[:_MOST_STARTS].tolist() if shares[n] > share]
         fits = [fit, *(self._fit(fit.member, poses[n], fit.agreement) for n in best)]
-        return max(fits, key=lambda one: one.support + 0.25 * told(*self._image, telling, one.pose))
+        # The telling edges are so few that chance would outweigh them in the support.
+        return max(fits, key=lambda one: one.support + 0.25 * presence(*self._image, telling, one.pose))
 
-    def _around(self, pose: np.ndarray, members: list[int]) -> Fit | None:
-        """A flat part's fit at or around the finder's pose, if one can be believed."""
-        fit = max((self._rightly_turned(self.nearby(member, pose)) for member in members), key=_support)
+    def _further_fits(self, pose: np.ndarray, members: list[int]) -> Iterator[Fit]:
+        """For when the search nearby finds nothing sure, cheapest first."""
         x, y, side_px, _ = pose.tolist()
-        region = x - 0.25 * side_px, y - 0.25 * side_px, 0.5 * side_px, 0.5 * side_px
-        for member in members if fit.support < _SURE_SUPPORT else ():
-            for start in self._widely(member, region, (0.8 * side_px, 1.35 * side_px), _MOST_FITS):
-                other = self._rightly_turned(start)
-                if other.support > fit.support and (other.firm or _alike(pose, other.pose)):
-                    fit = other
-                if fit.support >= _SURE_SUPPORT:
-                    return fit
+        reach_px, (least, most) = _AROUND_SIDES * side_px, _AROUND_SIZES
+        region, sizes_px = (
+            (x - reach_px, y - reach_px, 2 * reach_px, 2 * reach_px),
+            (least * side_px, most * side_px),
+        )
+        yield self._fit(members[0], pose.copy(), _LEAST_AGREEMENT)  # a swept pose is exact already
+        for member in members:
+            yield from self._widely(member, region, sizes_px, _MOST_STARTS, _LEAST_MERIT_AROUND)
+
+    def around(self, pose: np.ndarray, chances: np.ndarray, thorough: bool) -> Fit | None:
+        """A flat part's fit at the finder's pose, if one holds; if `thorough`, also around it at any roll."""
+        members = [
+            member
+            for member in np.argsort(-chances)[:_MOST_VIEWS_TRIED].tolist()
+            if chances[member] > _LEAST_VIEW_CHANCE and self._views[member].fittable
+        ]
+        if not members:
+            return None
+        fit = max((self._rightly_turned(self.nearby(member, pose)) for member in members), key=_support)
+        further = map(self._rightly_turned, self._further_fits(pose, members) if thorough else ())
+        while fit.support < _SURE_SUPPORT and (other := next(further, None)):
+            # A loose fit is believed only where the finder agrees.
+            if other.support > fit.support and (other.firm or _alike(pose, other.pose)):
+                fit = other
         return fit if fit.holds else None
 
-    def distinct_fits(self, poses: np.ndarray, chances: np.ndarray) -> dict[int, Fit | None]:
-        """By place, a flat part's fit or None. Places that are only a worse look at another's are left out."""
-        fits: dict[int, Fit | None] = {}
-        for at, pose in enumerate(poses):
-            members = [m for m in np.argsort(-chances[at])[:2].tolist() if chances[at, m] > 0.02 and self._shapes.fittable(m)]
-            fits[at] = self._around(pose, members) if members else None
-        firm = self._unexplained(fit for fit in fits.values() if fit and fit.firm)
+    def sweep(self, min_px: float, max_px: float) -> list[Fit]:
+        """A flat part's fits that count as evidence, anywhere in the image."""
+        min_px = max(min_px, _LEAST_SWEPT_PX)
+        if min_px > max_px:
+            return []
+        spans = 1 + int(math.log(max_px / min_px, _SWEPT_SPAN))
+        members, jobs = [member for member, view in enumerate(self._views) if view.fittable], []
+        for sizes_px in pairwise(np.geomspace(min_px, max_px, spans + 1).tolist()):
+            columns, rows = np.ceil(self._size / _TILE_SIDES / sizes_px[0]).astype(int).tolist()
+            width, height = (self._size / (columns, rows)).tolist()
+            count = _MOST_STARTS + int(_STARTS_PER_SQUARE_SIDE * width * height / sizes_px[0] ** 2)
+            for member, row, column in product(members, range(rows), range(columns)):
+                jobs.append((member, (column * width, row * height, width, height), sizes_px, count))
+        found = parallel_map(
+            lambda job: list(filter(self.evidence, self._widely(*job, _LEAST_MERIT_SWEPT))), jobs
+        )
+        return self._unexplained(fit for fits in found for fit in fits)
+
+    def evidence(self, fit: Fit) -> float:
+        """What a flat part's fit adds to the judge's log odds; capped, so the judge can veto a look-alike."""
+        evidence = min(_EVIDENCE_PER_SUPPORT * (fit.support - _CHANCE_SUPPORT), _MOST_EVIDENCE)
+        if evidence <= 0:
+            return 0.0
+        # Discs and rectangles are everywhere, so the holes or the print must be there too.
+        inner = self._views[fit.member].inner_points
+        share = presence(*self._image, inner, fit.pose) if inner.shape[1] >= _LEAST_INNER_EDGES else 1.0
+        return evidence * min(max((share - _CHANCE_PRESENCE) / (_LIKELY_PRESENCE - _CHANCE_PRESENCE), 0), 1)
+
+    def distinct(self, fits: list[Fit | None], poses: np.ndarray) -> list[int]:
+        """Which of the places, with these fits and finder's poses, are more than a worse look at another."""
+        firm = self._unexplained(fit for fit in fits if fit and fit.firm)
 
         def stays(fit: Fit | None, pose: np.ndarray) -> bool:
             if fit and fit.firm:
                 return any(fit is one for one in firm)
-            return not any(_inside(pose, one.box) or (fit and self._shared(fit, one) > _MOST_SHARED) for one in firm)
+            return not any(_inside(pose, one.box) or (fit and self._borrows(fit, one)) for one in firm)
 
-        return {at: fit for at, fit in fits.items() if stays(fit, poses[at])}
+        return [place for place, fit in enumerate(fits) if stays(fit, poses[place])]
 
-    def _shared(self, fit: Fit, better: Fit) -> float:
-        """The share of a fit's edges that lie on the better one's."""
+    def _borrows(self, fit: Fit, better: Fit) -> bool:
+        """Whether a fit rests on a better one's edges, as a small ring does on a washer's hole."""
         if not intersection(fit.box, better.box):
-            return 0.0
-        if _alike(fit.pose, better.pose) and fit.member != better.member:
-            return 1.0
-        return shared(self._shapes.points[fit.member], fit.pose, self._shapes.points[better.member], better.pose)
+            return False
+        ours, theirs = self._views[fit.member].points, self._views[better.member].points
+        other_side = fit.member != better.member and _alike(fit.pose, better.pose)
+        return other_side or shared(ours, fit.pose, theirs, better.pose) > _MOST_SHARED
 
     def _unexplained(self, fits: Iterable[Fit]) -> list[Fit]:
-        """Best first, without those that borrow a better one's edges, as a small ring does a washer's hole."""
         kept: list[Fit] = []
         for fit in sorted(fits, key=_support, reverse=True):
-            if all(self._shared(fit, better) <= _MOST_SHARED for better in kept):
+            if not any(self._borrows(fit, better) for better in kept):
                 kept.append(fit)
         return kept
-
-    def sweep(self, min_px: float, max_px: float) -> list[Fit]:
-        """The firm fits anywhere in the image, by edges alone."""
-        min_px, fits = max(min_px, _LEAST_SWEPT_PX), []
-        if min_px > max_px:
-            return []
-        min_px, max_px = min_px / 1.03, max_px * 1.03
-        bounds_px = np.geomspace(min_px, max_px, 1 + math.ceil(math.log(max_px / min_px, _SWEPT_SPAN))).tolist()
-        members = list(filter(self._shapes.fittable, range(len(self._shapes))))
-        for sizes_px in pairwise(bounds_px):
-            columns, rows = np.ceil(self._size / (_TILE_SIDES * sizes_px[0])).astype(int).tolist()
-            width, height = (self._size / (columns, rows)).tolist()
-            count = 4 + int(_STARTS * width * height / sizes_px[0] ** 2)
-            for member, row, column in product(members, range(rows), range(columns)):
-                fits += self._widely(member, (column * width, row * height, width, height), sizes_px, count)
-        return self._unexplained(fit for fit in fits if fit.support > _CHANCE_SUPPORT)

@@ -11,15 +11,12 @@ from engine.examples import Example
 from engine.graphs.graph import ObjectGraphs
 from engine.jit import kernel
 from engine.pixels import Atlas
-from engine.refining.coarse import facings_of
 from engine.refining.edges import MISSING_PX, edge_offsets
-from engine.refining.symmetry import Symmetry, symmetry_of
+from engine.refining.view import ViewEdges
 from engine.sprites import OUTLINE_POINTS, outline_of
 
 _MOST_EDGES_PER_VIEW, _MOST_EDGES = 400, 12000
-_LEAST_EDGES = 8
 _MOST_SIDES_OF_A_FLAT_PART = 8
-_TURN, _PRINT = 0.08, 0.3
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class Shapes:
     outlines: np.ndarray
     """[view, point, 2]."""
     edges: np.ndarray
-    """[view, point, 7] as in `edges.py`."""
+    """[view, point, 7]: the quantities of `edges.py`."""
     edge_counts: np.ndarray
     """0 for a view known only by its box, where the object's edges and the background's are mixed."""
 
@@ -44,49 +41,13 @@ class Shapes:
         """
         return len(self) <= _MOST_SIDES_OF_A_FLAT_PART
 
-    def fittable(self, member: int) -> bool:
-        return bool(self.edge_counts[member] >= _LEAST_EDGES)
-
     @cached_property
-    def points(self) -> list[np.ndarray]:
-        """Each view's edges as kernels take them: [quantity, point], any leading part well spread."""
-        views = zip(self.edges, self.edge_counts, strict=True)
-        return [np.ascontiguousarray(edges[_spread(edges[:count])].T) for edges, count in views]
-
-    @cached_property
-    def facings(self) -> list[np.ndarray]:
-        return list(map(facings_of, self.points))
-
-    @cached_property
-    def symmetries(self) -> list[Symmetry]:
-        # The mean of the outermost points is a centre that notches and holes do not move.
-        return list(map(symmetry_of, self.points, self.outlines.mean(axis=1)))
+    def views(self) -> list[ViewEdges]:
+        stored = zip(self.outlines, self.edges, self.edge_counts, strict=True)
+        return [ViewEdges(outline, edges[:count]) for outline, edges, count in stored]
 
     def box(self, member: int, pose: np.ndarray) -> np.ndarray:
         return _box(self.outlines[member], pose)
-
-
-@kernel
-def _spread(edges: np.ndarray) -> np.ndarray:
-    """An order in which each edge is the furthest, in place and direction, from those before it.
-
-    So ends, corners and holes, which fix a pose, count for more than their length. Outline and print take
-    turns, as fine print is lost at a coarse scale.
-    """
-    order, distances = np.empty(len(edges), np.int64), np.full(len(edges), np.inf)
-    printed = (edges[:, 4] != 0) | (edges[:, 5] != 0) | (edges[:, 6] != 0)
-    for n in range(len(edges)):
-        best = -1
-        for m in range(len(edges)):
-            if distances[m] >= 0 and (best < 0 or distances[m] > distances[best]):
-                best = m
-        order[n], distances[best] = best, -1
-        for m in range(len(edges)):
-            if printed[m] == printed[best]:
-                apart = (edges[m, 0] - edges[best, 0]) ** 2 + (edges[m, 1] - edges[best, 1]) ** 2
-                turned = (edges[m, 2] - edges[best, 2]) ** 2 + (edges[m, 3] - edges[best, 3]) ** 2
-                distances[m] = min(distances[m], (apart + _TURN**2 * turned) * (_PRINT if printed[m] else 1))
-    return order
 
 
 @kernel

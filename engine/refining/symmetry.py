@@ -10,15 +10,14 @@ from numba import float32
 
 from engine.jit import kernel
 from engine.refining.coarse import composed
-from engine.refining.edges import MISSING_PX, find_edges, placed
-from engine.refining.fit import move_to_edges
+from engine.refining.edges import MISSING_PX, placed
+from engine.refining.fit import PRESENCE_POINTS, move_to_edges, presence
 
 _STEP_DEG = 2.0
 _LEAST_OVERLAP = 0.55
 _SAME_EDGE, _NEAR_EDGE, _ALONG_EDGE = 0.008, 0.05, 0.06
 """Distances in units of the view's longer side."""
-_PROBES, _TELLING_POINTS = 64, 32
-_SIDE_STEPS = 100.0
+_PROBES = 64
 
 
 class Symmetry(NamedTuple):
@@ -63,8 +62,8 @@ def symmetry_of(edges: np.ndarray, pivot: np.ndarray) -> Symmetry:
     # Print is taken to differ under every turn.
     shares = np.ones(len(printed))
     shares[~printed] = misses / max(len(turns), 1)
-    telling = np.argsort(-shares, kind="stable")[:_TELLING_POINTS]
-    telling = telling[shares[telling] > shares.max() / 2]
+    telling = np.argsort(-shares, kind="stable")[:PRESENCE_POINTS]
+    telling = telling[shares[telling] > 0.85 * shares.max()]
     return Symmetry(turns if len(telling) else turns[:0], np.ascontiguousarray(edges[:, telling]))
 
 
@@ -75,14 +74,20 @@ def _turns(outline: np.ndarray, pivot: np.ndarray) -> tuple[np.ndarray, np.ndarr
     turns, misses, count = np.zeros((tries, 4)), np.zeros(outline.shape[1]), 1  # the first is no turn at all
     contrasts = np.full(_PROBES, 255, np.float32)
     for t in range(1, tries):
-        turn, cosine, sine = turns[count], np.cos(np.radians(t * _STEP_DEG)), np.sin(np.radians(t * _STEP_DEG))
+        turn, cosine, sine = (
+            turns[count],
+            np.cos(np.radians(t * _STEP_DEG)),
+            np.sin(np.radians(t * _STEP_DEG)),
+        )
         turn[0], turn[2] = pivot[0] - cosine * pivot[0] - sine * pivot[1], 1
         turn[1], turn[3] = pivot[1] - cosine * pivot[1] + sine * pivot[0], t * _STEP_DEG
         overlap = 1.0
         for _ in range(4):
             if overlap > _LEAST_OVERLAP / 2:
                 points = placed(outline, turn, _PROBES)
-                overlap = move_to_edges(turn, points, _offsets_to(outline, 1.0, points), contrasts, _NEAR_EDGE, _SAME_EDGE)
+                overlap = move_to_edges(
+                    turn, points, _offsets_to(outline, 1.0, points), contrasts, _NEAR_EDGE, _SAME_EDGE
+                )
         new = overlap > _LEAST_OVERLAP and abs(turn[2] - 1) < 0.03
         for other in range(count):
             new = new and abs((turn[3] - turns[other, 3] + 180) % 360 - 180) > _STEP_DEG / 2
@@ -95,25 +100,14 @@ def _turns(outline: np.ndarray, pivot: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 @kernel
-def told(pixels: np.ndarray, octaves: np.ndarray, telling: np.ndarray, pose: np.ndarray) -> float:
-    """The share of the telling edges that lie within about a hundredth of the size of where `pose` has them."""
-    step_px = max(1.0, pose[2] / _SIDE_STEPS)
-    offsets_px = find_edges(pixels, octaves, placed(telling, pose, _TELLING_POINTS), step_px, 1)[0]
-    share = 0.0
-    for offset_px in offsets_px:
-        share += max(0.0, 1 - (offset_px / (2 * step_px)) ** 2) / len(offsets_px)
-    return share
-
-
-@kernel
 def turned(
     pixels: np.ndarray, octaves: np.ndarray, turns: np.ndarray, telling: np.ndarray, pose: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`pose` after each turn, and what `told` says of it."""
+    """`pose` after each turn, and what `presence` says of it."""
     poses, shares = np.empty((len(turns), 4)), np.empty(len(turns))
     for n in range(len(turns)):
         other = composed(pose, turns[n], 1.0)
-        shares[n] = told(pixels, octaves, telling, other)
+        shares[n] = presence(pixels, octaves, telling, other)
         for i in range(4):
             poses[n, i] = other[i]
     return poses, shares

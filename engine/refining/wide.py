@@ -42,6 +42,7 @@ def _discount_texture(maps: np.ndarray) -> None:
         around = uint16(0)
         for k in range(span):
             around = uint16(around + columns[i + np.uint64(k)])
+        # Lifted by a quarter and scaled to fit, so that less than the mean still counts against a pose.
         lifted = np.int16(middles[i] + 8) - np.int16(uint16(around * share) >> 10)
         middles[i] = uint8(min(max(np.int16(lifted * 7) >> 3, 0), FULL))
 
@@ -66,8 +67,9 @@ def search_widely(
     sizes_px: tuple[float, float],
     max_roll_deg: float,
     count: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `count` starts for `search_nearby`, best first, and how they stand out, from 0 to 1.
+    least_merit: float,
+) -> np.ndarray:
+    """Up to `count` starts for `search_nearby`, best first. Their merit lies from 0 to 1.
 
     `region` is the box in which centres may lie. The sizes should span less than an octave.
     """
@@ -75,7 +77,9 @@ def search_widely(
     sizes = max(round(detail * np.log(most_px / least_px) / np.log(_SIZE_STEP)), 1)
     circle = 2 * round(detail * 180 / _ROLL_STEP_DEG)
     turns = int(np.ceil(max_roll_deg / 360 * circle))
-    frame = np.array([region[0] + region[2] / 2, region[1] + region[3] / 2, np.sqrt(least_px * most_px) / detail, 0.0])
+    frame = np.array(
+        [region[0] + region[2] / 2, region[1] + region[3] / 2, np.sqrt(least_px * most_px) / detail, 0.0]
+    )
     zoom = SIDE_PX / 2 / frame[2]  # of the halved maps
     margin = max(int(radius * zoom * most_px) + 2, _SURROUNDINGS_PX)
     columns, rows = int(region[2] * zoom) + 1, int(region[3] * zoom) + 1
@@ -96,13 +100,13 @@ def search_widely(
     for y in range(rows):
         bests[y * width + columns : (y + 1) * width if y < rows - 1 else len(bests)] = 0
 
-    poses, merits = np.empty((count, 4)), np.empty(count)
+    poses = np.empty((count, 4))
     for n in range(count):
         best = uint32(0)
         for i in range(len(bests)):
             best = max(best, bests[i])
-        if not best >> 16:
-            return poses[:n], merits[:n]
+        if best >> 16 <= least_merit * FULL * len(facings):
+            return poses[:n]
         at = 0
         while bests[at] != best:
             at += 1
@@ -111,5 +115,4 @@ def search_widely(
             bests[row * width + max(x - _APART_PX, 0) : row * width + min(x + _APART_PX + 1, columns)] = 0
         poses[n, 0], poses[n, 2] = frame[0] + (x + 0.5 - columns / 2) / zoom, tries[t, 0]
         poses[n, 1], poses[n, 3] = frame[1] + (y + 0.5 - rows / 2) / zoom, tries[t, 1]
-        merits[n] = (best >> 16) / (FULL * len(facings))
-    return poses, merits
+    return poses
