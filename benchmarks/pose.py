@@ -20,16 +20,40 @@ from engine.examples import Example, ObjectExamples, View
 SIZE = (640, 480)
 
 
+def _plain(opacity: np.ndarray, colour: tuple[int, int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Colours and opacity of a part drawn at 10 × its size."""
+    opacity = cv2.resize(opacity, None, fx=0.1, fy=0.1, interpolation=cv2.INTER_AREA)
+    return np.full((*opacity.shape, 3), colour, np.uint8), opacity
+
+
 def bracket() -> tuple[np.ndarray, np.ndarray]:
-    """A plain sheet-metal part with three holes, as colours and opacity."""
+    """A sheet-metal part with three holes."""
     opacity = np.zeros((1400, 1800), np.uint8)
     corners = [(100, 100), (1700, 100), (1700, 450), (1250, 620), (620, 620), (620, 1300), (100, 1300)]
     cv2.fillPoly(opacity, [np.array(corners)], 255)
     for x, y, radius in ((350, 350, 130), (1400, 300, 80), (360, 1050, 90)):
         cv2.circle(opacity, (x, y), radius, 0, cv2.FILLED)
-    return np.full((140, 180, 3), (175, 165, 150), np.uint8), cv2.resize(
-        opacity, (180, 140), interpolation=cv2.INTER_AREA
-    )
+    return _plain(opacity, (175, 165, 150))
+
+
+def gear() -> tuple[np.ndarray, np.ndarray]:
+    """Only its keyway tells its 14 turns apart, and in some scenes that is hidden."""
+    opacity, angles = np.zeros((1800, 1800), np.uint8), np.linspace(0, 2 * np.pi, 2000)
+    radii = 720 + 80 * np.clip(2 * np.sin(14 * angles), -1, 1)
+    cv2.fillPoly(opacity, [np.int32(900 + radii * [np.cos(angles), np.sin(angles)]).T], 255)
+    cv2.circle(opacity, (900, 900), 220, 0, cv2.FILLED)
+    cv2.rectangle(opacity, (900, 830), (1230, 970), 0, cv2.FILLED)
+    return _plain(opacity, (120, 130, 135))
+
+
+def spanner() -> tuple[np.ndarray, np.ndarray]:
+    """A thin part, which leaves little to fix its length when one end is hidden."""
+    opacity = np.zeros((600, 2400), np.uint8)
+    cv2.rectangle(opacity, (300, 230), (2100, 370), 255, cv2.FILLED)
+    for x, radius, value in ((300, 220, 255), (2130, 170, 255), (2130, 95, 0)):
+        cv2.circle(opacity, (x, 300), radius, value, cv2.FILLED)
+    cv2.rectangle(opacity, (0, 205), (330, 395), 0, cv2.FILLED)
+    return _plain(opacity, (150, 150, 150))
 
 
 def scene(
@@ -69,10 +93,11 @@ def scene(
 def flat_part(name: str, part: tuple[np.ndarray, np.ndarray], photos: list[np.ndarray]) -> None:
     box, rng, errors = mask_box(part[1]), np.random.default_rng(1), []
     model = learn_objects([ObjectExamples(name, [Example(part[0], box, part[1], view=View(0))])], roll=180)
+    sizes_px = 0.6 * max(box[2:]), 1.6 * max(box[2:])
     for _ in range(100):
         scale, roll_deg = rng.uniform(0.8, 1.25), rng.uniform(-180, 180)
         image, centre = scene(part, photos, scale, roll_deg, 0.2, rng)
-        for found in model.detect(image, 0.6 * max(box[2:]), 1.6 * max(box[2:])):
+        for found in model.detect(image, *sizes_px):
             off_px = np.linalg.norm(found.center - centre)
             if off_px < 0.25 * max(box[2:]):
                 errors.append(
@@ -81,9 +106,11 @@ def flat_part(name: str, part: tuple[np.ndarray, np.ndarray], photos: list[np.nd
                 break
     off_px, off_deg, off_percent = np.sqrt(np.mean(np.square(errors), axis=0))
     typical = np.median(np.abs(errors), axis=0).round(3).tolist()
+    false_matches = sum(len(model.detect(cv2.resize(photo, SIZE), *sizes_px)) for photo in photos)
     print(
         f"{name}: found {len(errors)} of 100; RMS error {off_px:.3f} px, {off_deg:.3f}°, {off_percent:.3f} % "
-        f"(medians {typical}; {sum(e[0] > 1 or abs(e[1]) > 1 for e in errors)} beyond 1 px or 1°)",
+        f"(medians {typical}; {sum(e[0] > 1 or abs(e[1]) > 1 for e in errors)} beyond 1 px or 1°); "
+        f"{false_matches} false matches in {len(photos)} photos without it",
         flush=True,
     )
 
@@ -121,7 +148,8 @@ def main(data: Path, shelf_model: Path | None = None) -> None:
             data,
             [bananarig.read_image(path) for path in list_images(data / "desk" / "test")],
         )
-    flat_part("plain bracket", bracket(), photos)
+    for drawn in (bracket, gear, spanner):
+        flat_part(f"plain {drawn.__name__}", drawn(), photos)
     for name in ("lucky_cat", "box"):
         flat_part(f"printed {name}", read_image_and_alpha(data / "objects" / name / "000.png"), photos)
 

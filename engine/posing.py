@@ -1,6 +1,6 @@
 """What and how: the view, landmarks and exact pose at the places where the finder says an object is."""
 
-from itertools import accumulate, pairwise, starmap
+from itertools import accumulate, pairwise, repeat, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +8,12 @@ import numpy as np
 from engine.finder.judge import ROLL_STEP_DEG, Judge, Opinion, softmax
 from engine.graphs.graph import MEMBERS, ObjectGraphs
 from engine.graphs.matching import match_at
+from engine.jit import kernel
 from engine.pixels import Atlas
 from engine.refining.settling import Fit, Fitter
 from engine.refining.shapes import Shapes
 
-_SHORTLIST = 3
+_SHORTLIST, _MOST_ROLLS = 3, 4
 _LEAST_EVIDENCE_TO_FIT = 4.0
 _HOPELESS_LOGIT, _DOUBTFUL_LOGIT = -3.0, 1.0
 """Below the first, a flat part's place gets no wide search; below the second, only edges could save it."""
@@ -31,25 +32,28 @@ class Posed(NamedTuple):
     evidence: float
 
 
-def _likely_rolls(opinion: Opinion, bins_deg: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which place, its roll, and that roll's log chance. A part that looks alike when turned gets several."""
-    chances = softmax(opinion.rolls)
-    if len(bins_deg) < 8:
-        return np.arange(len(chances)), chances @ bins_deg, np.zeros(len(chances))
-    before, after = np.roll(chances, 1, axis=1), np.roll(chances, -1, axis=1)
-    masses = np.where((chances >= before) & (chances >= after), before + chances + after, 0)
-    fourth = np.partition(masses, -4, axis=1)[:, -4:-3]
-    place, peak = np.nonzero(masses >= np.maximum(fourth, 0.03 * masses.max(axis=1, keepdims=True)))
-    lean = (after - before)[place, peak] / masses[place, peak]
-    return place, bins_deg[peak] + lean * (bins_deg[1] - bins_deg[0]), np.log(masses[place, peak])
-
-
-def _guesses(opinion: Opinion, bins_deg: np.ndarray) -> list[np.ndarray]:
-    """For each place, rows of a pose and its roll's log chance, likeliest first."""
-    place, roll_deg, logits = _likely_rolls(opinion, bins_deg)
-    rows = np.column_stack([opinion.centres[place], opinion.sides_px[place], roll_deg, logits])
-    rows, ends = rows[np.lexsort([-logits, place])], np.bincount(place).cumsum().tolist()
-    return [rows[start:end] for start, end in pairwise([0, *ends])]
+@kernel
+def _guesses(centre: np.ndarray, side_px: float, chances: np.ndarray, bins_deg: np.ndarray) -> np.ndarray:
+    """Rows of a pose and its roll's log chance, likeliest first. A symmetric part gets several."""
+    rows, bins = np.zeros((_MOST_ROLLS, 5)), len(bins_deg)
+    rows[:, 0], rows[:, 1], rows[:, 2] = centre[0], centre[1], side_px
+    if bins < 8:
+        for n in range(bins):
+            rows[0, 3] += chances[n] * bins_deg[n]
+        return rows[:1]
+    masses = np.zeros(bins)
+    for n in range(bins):
+        before, after = chances[n - 1], chances[(n + 1) % bins]
+        masses[n] = before + chances[n] + after if chances[n] >= max(before, after) else 0
+    least = 0.03 * masses.max()
+    for row in range(_MOST_ROLLS):
+        n = int(np.argmax(masses))
+        if masses[n] < least:
+            return rows[:row]
+        lean = (chances[(n + 1) % bins] - chances[n - 1]) / masses[n]
+        rows[row, 3], rows[row, 4] = bins_deg[n] + lean * (bins_deg[1] - bins_deg[0]), np.log(masses[n])
+        masses[n] = 0
+    return rows
 
 
 def _graph_of(graphs: ObjectGraphs, member: int) -> int:
@@ -91,14 +95,17 @@ def pose_all(
     A flat part's edges go first: where they fit, its graph is matched just once, at the exact pose.
     """
     fitter, chances = Fitter(shapes, atlas, roll_bins_deg[-1]), softmax(opinion.members)
-    guesses = _guesses(opinion, roll_bins_deg)
+    guesses = list(
+        map(_guesses, opinion.centres, opinion.sides_px, softmax(opinion.rolls), repeat(roll_bins_deg))
+    )
     fits: list[Fit | None] = [None] * len(guesses)
     places = list(range(len(guesses)))
     by_graph = np.add.reduceat(chances, graphs.arrays.starts[:-1, MEMBERS], axis=1)
     shortlists = np.argsort(-by_graph)[:, :_SHORTLIST]
     if shapes.flat:
         starts = np.array([own[0, :4] for own in guesses])
-        fits = list(map(fitter.around, starts, chances, opinion.logits > _HOPELESS_LOGIT))
+        efforts = (opinion.logits > _HOPELESS_LOGIT) + 2 * (opinion.logits > _DOUBTFUL_LOGIT)
+        fits = list(map(fitter.around, starts, chances, efforts.tolist()))
         places = fitter.distinct(fits, starts)
         for place, fit in enumerate(fits):
             if fit:

@@ -64,7 +64,13 @@ def move_to_edges(
                 terms[4, n] - a * terms[0, n] - b * terms[1, n] - c * terms[2, n] - d * terms[3, n]
             ) / limit_px
             room, squared = max(one - miss * miss, float32(0)), contrasts[n] * contrasts[n]
-            weights[n] = room * room * squared / (squared + float32(_CLEAR_CONTRAST**2))
+            # Clutter nudges many edges a little, so the weight falls early as well.
+            weights[n] = (
+                room
+                * room
+                * squared
+                / ((squared + float32(_CLEAR_CONTRAST**2)) * (one + float32(8) * miss * miss))
+            )
             agreeing += one if room > 0 else float32(0)
         for i in range(4):
             for j in range(i, 5):

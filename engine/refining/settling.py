@@ -33,7 +33,7 @@ _ROLL_MARGIN_DEG = 10
 
 _AROUND_SIDES, _AROUND_SIZES = 0.25, (0.8, 1.35)
 """How far off the finder's place and size may be."""
-_LEAST_MERIT_AROUND, _LEAST_MERIT_SWEPT = 0.44, 0.495
+_LEAST_MERIT_AROUND, _LEAST_MERIT_SWEPT = 0.47, 0.495
 _CLOSER_ZOOM = 2.0
 _LEAST_SWEPT_PX = 36
 """A smaller part has too few edges to stand out from a whole image's clutter."""
@@ -116,7 +116,7 @@ class Fitter:
         # The telling edges are so few that chance would outweigh them in the support.
         return max(fits, key=lambda one: one.support + 0.25 * presence(*self._image, telling, one.pose))
 
-    def _further_fits(self, pose: np.ndarray, members: list[int]) -> Iterator[Fit]:
+    def _further_fits(self, pose: np.ndarray, members: list[int], starts: int) -> Iterator[Fit]:
         """For when the search nearby finds nothing sure, cheapest first."""
         x, y, side_px, _ = pose.tolist()
         reach_px, (least, most) = _AROUND_SIDES * side_px, _AROUND_SIZES
@@ -125,11 +125,11 @@ class Fitter:
             (least * side_px, most * side_px),
         )
         yield self._fit(members[0], pose.copy(), _LEAST_AGREEMENT)  # a swept pose is exact already
-        for member in members:
-            yield from self._widely(member, region, sizes_px, _MOST_STARTS, _LEAST_MERIT_AROUND)
+        for member in members if starts else ():
+            yield from self._widely(member, region, sizes_px, starts, _LEAST_MERIT_AROUND)
 
-    def around(self, pose: np.ndarray, chances: np.ndarray, thorough: bool) -> Fit | None:
-        """A flat part's fit at the finder's pose, if one holds; if `thorough`, also around it at any roll."""
+    def around(self, pose: np.ndarray, chances: np.ndarray, starts: int) -> Fit | None:
+        """A flat part's fit at the finder's pose, or from so many `starts` around it, if one holds."""
         members = [
             member
             for member in np.argsort(-chances)[:_MOST_VIEWS_TRIED].tolist()
@@ -138,7 +138,7 @@ class Fitter:
         if not members:
             return None
         fit = max((self._rightly_turned(self.nearby(member, pose)) for member in members), key=_support)
-        further = map(self._rightly_turned, self._further_fits(pose, members) if thorough else ())
+        further = map(self._rightly_turned, self._further_fits(pose, members, starts))
         while fit.support < _SURE_SUPPORT and (other := next(further, None)):
             # A loose fit is believed only where the finder agrees.
             if other.support > fit.support and (other.firm or _alike(pose, other.pose)):
@@ -168,9 +168,11 @@ class Fitter:
         evidence = min(_EVIDENCE_PER_SUPPORT * (fit.support - _CHANCE_SUPPORT), _MOST_EVIDENCE)
         if evidence <= 0:
             return 0.0
-        # Discs and rectangles are everywhere, so the holes or the print must be there too.
-        inner = self._views[fit.member].inner_points
-        share = presence(*self._image, inner, fit.pose) if inner.shape[1] >= _LEAST_INNER_EDGES else 1.0
+        # Lines, discs and rectangles are everywhere, so ends, corners, holes and print must be there too.
+        view = self._views[fit.member]
+        share = presence(*self._image, view.points, fit.pose)
+        if view.inner_points.shape[1] >= _LEAST_INNER_EDGES:
+            share = min(share, presence(*self._image, view.inner_points, fit.pose))
         return evidence * min(max((share - _CHANCE_PRESENCE) / (_LIKELY_PRESENCE - _CHANCE_PRESENCE), 0), 1)
 
     def distinct(self, fits: list[Fit | None], poses: np.ndarray) -> list[int]:

@@ -60,7 +60,7 @@ def symmetry_of(edges: np.ndarray, pivot: np.ndarray) -> Symmetry:
     outline = np.ascontiguousarray(edges[:, ~printed])
     turns, misses = _turns(outline, pivot.astype(float))
     # Print is taken to differ under every turn.
-    shares = np.ones(len(printed))
+    shares = np.ones(edges.shape[1])
     shares[~printed] = misses / max(len(turns), 1)
     telling = np.argsort(-shares, kind="stable")[:PRESENCE_POINTS]
     telling = telling[shares[telling] > 0.85 * shares.max()]

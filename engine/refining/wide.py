@@ -110,7 +110,7 @@ def search_widely(
         at = 0
         while bests[at] != best:
             at += 1
-        (y, x), t = divmod(at, width), np.int64(best & 0xFFFF)
+        (y, x), t = divmod(at, width), int(best & 0xFFFF)
         for row in range(max(y - _APART_PX, 0), min(y + _APART_PX + 1, rows)):
             bests[row * width + max(x - _APART_PX, 0) : row * width + min(x + _APART_PX + 1, columns)] = 0
         poses[n, 0], poses[n, 2] = frame[0] + (x + 0.5 - columns / 2) / zoom, tries[t, 0]
