@@ -14,9 +14,8 @@ from engine.refining.settling import Fit, Fitter
 from engine.refining.shapes import Shapes
 
 _SHORTLIST, _MOST_ROLLS = 3, 4
-_LEAST_EVIDENCE_TO_FIT = 4.0
-_HOPELESS_LOGIT, _DOUBTFUL_LOGIT = -3.0, 1.0
-"""Below the first, a flat part's place gets no wide search; below the second, only edges could save it."""
+_HOPELESS_LOGIT, _DOUBTFUL_LOGIT, _LIKELY_LOGIT = -3.0, 1.0, 4.0
+"""Each that a flat part's place exceeds earns it a further start. Other objects are fitted only if likely."""
 _MOST_SWEPT_VIEWS = 4
 _DISTINCTIVE_LOGIT = 9.0
 """A judge that typically gives its object this much has enough to go by, so the finder does not miss it."""
@@ -104,7 +103,7 @@ def pose_all(
     shortlists = np.argsort(-by_graph)[:, :_SHORTLIST]
     if shapes.flat:
         starts = np.array([own[0, :4] for own in guesses])
-        efforts = (opinion.logits > _HOPELESS_LOGIT) + 2 * (opinion.logits > _DOUBTFUL_LOGIT)
+        efforts = np.searchsorted([_HOPELESS_LOGIT, _DOUBTFUL_LOGIT, _LIKELY_LOGIT], opinion.logits)
         fits = list(map(fitter.around, starts, chances, efforts.tolist()))
         places = fitter.distinct(fits, starts)
         for place, fit in enumerate(fits):
@@ -128,7 +127,7 @@ def pose_all(
 
     def posed(place: int, own: range) -> Posed:
         row, fit = max(own, key=merits.__getitem__), fits[place]
-        if not shapes.flat and shapes.edges.size and evidence[row] > _LEAST_EVIDENCE_TO_FIT:
+        if not shapes.flat and shapes.edges.size and evidence[row] > _LIKELY_LOGIT:
             tried = {row: fitter.nearby(member_of(row), poses[row]) for row in own}
             row = max(own, key=lambda row: merits[row] + 4 * (tried[row].agreement + tried[row].support))
             fit = tried[row] if tried[row].holds else None

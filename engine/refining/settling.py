@@ -9,14 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.boxes import intersection
-from engine.examples import Box
 from engine.jit import parallel_map
 from engine.pixels import Atlas
 from engine.refining.coarse import search_nearby
 from engine.refining.fit import fit_pose, presence
 from engine.refining.shapes import Shapes
 from engine.refining.symmetry import shared, turned
-from engine.refining.wide import search_widely
+from engine.refining.wide import Scope, search_widely
 
 _LEAST_AGREEMENT = 0.28
 _LEAST_SUPPORT, _FIRM_SUPPORT = 0.38, 0.52
@@ -29,11 +28,11 @@ _CHANCE_PRESENCE, _LIKELY_PRESENCE, _SURE_PRESENCE = 0.3, 0.45, 0.7
 _LEAST_INNER_EDGES = 16
 _MOST_SHARED = 0.25
 _MOST_VIEWS_TRIED, _LEAST_VIEW_CHANCE, _MOST_STARTS = 2, 0.02, 3
-_ROLL_MARGIN_DEG = 10
+_ROLL_MARGIN_DEG = 10.0
 
-_AROUND_SIDES, _AROUND_SIZES = 0.25, (0.8, 1.35)
+_AROUND_SIDES, _AROUND_SIZES = 0.25, (0.74, 1.38)
 """How far off the finder's place and size may be."""
-_LEAST_MERIT_AROUND, _LEAST_MERIT_SWEPT = 0.47, 0.495
+_LEAST_MERIT_CLOSER, _LEAST_MERIT_AROUND, _LEAST_MERIT_SWEPT = 0.42, 0.47, 0.495
 _CLOSER_ZOOM = 2.0
 _LEAST_SWEPT_PX = 36
 """A smaller part has too few edges to stand out from a whole image's clutter."""
@@ -92,14 +91,10 @@ class Fitter:
             return self._fit(member, pose, 0.0)
         return self._fit(member, *search_nearby(*self._image, view.points, view.facings, pose, zoom))
 
-    def _widely(
-        self, member: int, region: Box, sizes_px: tuple[float, float], count: int, least_merit: float
-    ) -> Iterator[Fit]:
+    def _widely(self, member: int, scope: Scope, count: int, least_merit: float) -> Iterator[Fit]:
         """Fits from the starts of `search_widely`, best first."""
         view = self._views[member]
-        poses = search_widely(
-            *self._image, view.points, view.facings, region, sizes_px, self._max_roll_deg, count, least_merit
-        )
+        poses = search_widely(*self._image, view.points, view.facings, scope, count, least_merit)
         return (self.nearby(member, pose, _CLOSER_ZOOM) for pose in poses)
 
     def _rightly_turned(self, fit: Fit) -> Fit:
@@ -116,20 +111,17 @@ class Fitter:
         # The telling edges are so few that chance would outweigh them in the support.
         return max(fits, key=lambda one: one.support + 0.25 * presence(*self._image, telling, one.pose))
 
-    def _further_fits(self, pose: np.ndarray, members: list[int], starts: int) -> Iterator[Fit]:
-        """For when the search nearby finds nothing sure, cheapest first."""
-        x, y, side_px, _ = pose.tolist()
-        reach_px, (least, most) = _AROUND_SIDES * side_px, _AROUND_SIZES
-        region, sizes_px = (
-            (x - reach_px, y - reach_px, 2 * reach_px, 2 * reach_px),
-            (least * side_px, most * side_px),
-        )
-        yield self._fit(members[0], pose.copy(), _LEAST_AGREEMENT)  # a swept pose is exact already
-        for member in members if starts else ():
-            yield from self._widely(member, region, sizes_px, starts, _LEAST_MERIT_AROUND)
+    def _bettered(self, fit: Fit, others: Iterable[Fit], pose: np.ndarray) -> Fit:
+        """The best fit until one is sure. A loose one is believed only near the finder's pose."""
+        for other in map(self._rightly_turned, others):
+            if other.support > fit.support and (other.firm or _alike(pose, other.pose)):
+                fit = other
+            if fit.support >= _SURE_SUPPORT:
+                break
+        return fit
 
     def around(self, pose: np.ndarray, chances: np.ndarray, starts: int) -> Fit | None:
-        """A flat part's fit at the finder's pose, or from so many `starts` around it, if one holds."""
+        """A flat part's fit at the finder's pose, or from up to so many `starts` around it, if one holds."""
         members = [
             member
             for member in np.argsort(-chances)[:_MOST_VIEWS_TRIED].tolist()
@@ -138,11 +130,19 @@ class Fitter:
         if not members:
             return None
         fit = max((self._rightly_turned(self.nearby(member, pose)) for member in members), key=_support)
-        further = map(self._rightly_turned, self._further_fits(pose, members, starts))
-        while fit.support < _SURE_SUPPORT and (other := next(further, None)):
-            # A loose fit is believed only where the finder agrees.
-            if other.support > fit.support and (other.firm or _alike(pose, other.pose)):
-                fit = other
+        if fit.support < _SURE_SUPPORT:  # a swept pose is exact already, and the search may have left it
+            fit = self._bettered(fit, [self._fit(members[0], pose.copy(), _LEAST_AGREEMENT)], pose)
+        x, y, side_px, roll_deg = pose.tolist()
+        reach_px, (least, most) = _AROUND_SIDES * side_px, _AROUND_SIZES
+        region = x - reach_px, y - reach_px, 2 * reach_px, 2 * reach_px
+        scope = Scope(region, (least * side_px, most * side_px), 0.0, self._max_roll_deg)
+        for member in members:
+            if starts and fit.support < _SURE_SUPPORT:
+                fit = self._bettered(fit, self._widely(member, scope, starts, _LEAST_MERIT_AROUND), pose)
+        if starts >= _MOST_STARTS and not fit.firm:
+            # Fine print shows only from closer up, where all rolls would cost too much.
+            scope = scope._replace(roll_deg=roll_deg, leeway_deg=_ROLL_MARGIN_DEG, zoom=_CLOSER_ZOOM)
+            fit = self._bettered(fit, self._widely(members[0], scope, starts, _LEAST_MERIT_CLOSER), pose)
         return fit if fit.holds else None
 
     def sweep(self, min_px: float, max_px: float) -> list[Fit]:
@@ -157,7 +157,8 @@ class Fitter:
             width, height = (self._size / (columns, rows)).tolist()
             count = _MOST_STARTS + int(_STARTS_PER_SQUARE_SIDE * width * height / sizes_px[0] ** 2)
             for member, row, column in product(members, range(rows), range(columns)):
-                jobs.append((member, (column * width, row * height, width, height), sizes_px, count))
+                region = column * width, row * height, width, height
+                jobs.append((member, Scope(region, sizes_px, 0.0, self._max_roll_deg), count))
         found = parallel_map(
             lambda job: list(filter(self.evidence, self._widely(*job, _LEAST_MERIT_SWEPT))), jobs
         )

@@ -1,4 +1,6 @@
-"""Trying every roll of a view's edges over a range of places and sizes, where no good start is known."""
+"""Trying a view's edges over a wide range of rolls, places and sizes, where no good start is known."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numba import uint8, uint16, uint32
@@ -12,6 +14,19 @@ _STOUT, _MOST_DETAIL = 0.45, 1.4
 _SURROUNDINGS_PX, _DISCOUNT = 7, 0.7
 _APART_PX = 2
 """Starts closer than this would lead to one pose."""
+
+
+class Scope(NamedTuple):
+    """The poses to try."""
+
+    region: tuple[float, float, float, float]
+    """The box in which centres may lie."""
+    sizes_px: tuple[float, float]
+    """They share one set of maps, so they should span an octave at most."""
+    roll_deg: float
+    leeway_deg: float
+    zoom: float = 1.0
+    """How much finer than usual the steps are."""
 
 
 @kernel
@@ -63,20 +78,16 @@ def search_widely(
     octaves: np.ndarray,
     edges: np.ndarray,
     facings: np.ndarray,
-    region: tuple[float, float, float, float],
-    sizes_px: tuple[float, float],
-    max_roll_deg: float,
+    scope: Scope,
     count: int,
     least_merit: float,
 ) -> np.ndarray:
-    """Up to `count` starts for `search_nearby`, best first. Their merit lies from 0 to 1.
-
-    `region` is the box in which centres may lie. The sizes should span less than an octave.
-    """
-    (radius, detail), (least_px, most_px) = _extent(edges), sizes_px
+    """Up to `count` starts for `search_nearby`, best first. Their merit lies from 0 to 1."""
+    (radius, detail), (least_px, most_px), region = _extent(edges), scope.sizes_px, scope.region
+    detail = max(detail, scope.zoom)
     sizes = max(round(detail * np.log(most_px / least_px) / np.log(_SIZE_STEP)), 1)
     circle = 2 * round(detail * 180 / _ROLL_STEP_DEG)
-    turns = int(np.ceil(max_roll_deg / 360 * circle))
+    turns = int(np.ceil(scope.leeway_deg / 360 * circle))
     frame = np.array(
         [region[0] + region[2] / 2, region[1] + region[3] / 2, np.sqrt(least_px * most_px) / detail, 0.0]
     )
@@ -92,7 +103,7 @@ def search_widely(
     bests = np.zeros(len(totals), np.uint32)  # the total, and in the lower half the try that reached it
     for t in range(len(tries)):
         tries[t, 0] = least_px * (most_px / least_px) ** ((t % sizes + 0.5) / sizes)
-        tries[t, 1] = (t // sizes - turns) * 360 / circle
+        tries[t, 1] = scope.roll_deg + (t // sizes - turns) * 360 / circle
         corner = margin + 0.5, margin + 0.5, zoom * tries[t, 0], tries[t, 1]
         sum_agreements(maps, edges, facings, corner, (columns, rows), totals)
         for i in range(len(totals)):
