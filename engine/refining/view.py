@@ -13,8 +13,6 @@ from engine.refining.symmetry import Symmetry, symmetry_of
 _LEAST_EDGES = 8
 _INNER_DEPTH = 0.03
 _DISTANCE_PER_RADIAN = 0.08
-_PRINT_SQUARES = 0.3
-"""Print is picked less densely than the outline, since the finest of it is lost at a coarse scale."""
 
 
 @dataclass(frozen=True)
@@ -55,16 +53,20 @@ class ViewEdges:
 def _spread(rows: np.ndarray, printed: np.ndarray) -> np.ndarray:
     """An order in which each edge is the furthest, in place and direction, from those of its kind before it.
 
-    So ends, corners and holes, which fix a pose, count for more than their length.
+    So ends, corners and holes, which fix a pose, count for more than their length. Outline and print keep
+    their shares throughout.
     """
-    order, squares = np.empty(len(rows), np.int64), np.full(len(rows), np.inf)
-    for n in range(len(rows)):
-        best = np.argmax(squares)
-        order[n], squares[best] = best, -1
-        for m in range(len(rows)):
-            if printed[m] == printed[best]:
+    count, prints, taken = len(rows), printed.sum(), 0
+    order, squares = np.empty(count, np.int64), np.full(count, np.inf)
+    for n in range(count):
+        kind, best = (taken + 1) * count <= (n + 1) * prints, -1
+        for m in range(count):
+            if printed[m] == kind and (best < 0 or squares[m] > squares[best]):
+                best = m
+        order[n], squares[best], taken = best, -1, taken + kind
+        for m in range(count):
+            if printed[m] == kind:
                 apart = (rows[m, 0] - rows[best, 0]) ** 2 + (rows[m, 1] - rows[best, 1]) ** 2
                 turn = (rows[m, 2] - rows[best, 2]) ** 2 + (rows[m, 3] - rows[best, 3]) ** 2
-                square = apart + _DISTANCE_PER_RADIAN**2 * turn
-                squares[m] = min(squares[m], square * (_PRINT_SQUARES if printed[m] else 1))
+                squares[m] = min(squares[m], apart + _DISTANCE_PER_RADIAN**2 * turn)
     return order
