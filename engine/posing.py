@@ -1,17 +1,24 @@
 """What and how: the view, landmarks and exact pose at the places where the finder says an object is."""
 
+from itertools import accumulate, pairwise, repeat, starmap
 from typing import NamedTuple
 
 import numpy as np
 
-from engine.finder.judge import Opinion, softmax
+from engine.finder.judge import ROLL_STEP_DEG, Judge, Opinion, softmax
 from engine.graphs.graph import MEMBERS, ObjectGraphs
 from engine.graphs.matching import match_at
+from engine.jit import kernel
 from engine.pixels import Atlas
-from engine.refining.settling import Guess, settle
+from engine.refining.settling import Fit, Fitter
 from engine.refining.shapes import Shapes
 
-_SHORTLIST = 3
+_SHORTLIST, _MOST_ROLLS = 3, 4
+_HOPELESS_LOGIT, _DOUBTFUL_LOGIT, _LIKELY_LOGIT = -3.0, 1.0, 4.0
+"""Each that a flat part's place exceeds earns it a further start. Other objects are fitted only if likely."""
+_MOST_SWEPT_VIEWS = 4
+_DISTINCTIVE_LOGIT = 9.0
+"""A judge that typically gives its object this much has enough to go by, so the finder does not miss it."""
 
 
 class Posed(NamedTuple):
@@ -24,17 +31,54 @@ class Posed(NamedTuple):
     evidence: float
 
 
-def _likely_rolls(opinion: Opinion, bins_deg: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which place, its roll, and that roll's log chance. A part that looks alike when turned gets several."""
-    chances = softmax(opinion.rolls)
-    if len(bins_deg) < 8:
-        return np.arange(len(chances)), chances @ bins_deg, np.zeros(len(chances))
-    before, after = np.roll(chances, 1, axis=1), np.roll(chances, -1, axis=1)
-    masses = np.where((chances >= before) & (chances >= after), before + chances + after, 0)
-    fourth = np.partition(masses, -4, axis=1)[:, -4:-3]
-    place, peak = np.nonzero(masses >= np.maximum(fourth, 0.03 * masses.max(axis=1, keepdims=True)))
-    lean = (after - before)[place, peak] / masses[place, peak]
-    return place, bins_deg[peak] + lean * (bins_deg[1] - bins_deg[0]), np.log(masses[place, peak])
+@kernel
+def _guesses(centre: np.ndarray, side_px: float, chances: np.ndarray, bins_deg: np.ndarray) -> np.ndarray:
+    """Rows of a pose and its roll's log chance, likeliest first. A symmetric part gets several."""
+    rows, bins = np.zeros((_MOST_ROLLS, 5)), len(bins_deg)
+    rows[:, 0], rows[:, 1], rows[:, 2] = centre[0], centre[1], side_px
+    if bins < 8:
+        for n in range(bins):
+            rows[0, 3] += chances[n] * bins_deg[n]
+        return rows[:1]
+    masses = np.zeros(bins)
+    for n in range(bins):
+        before, after = chances[n - 1], chances[(n + 1) % bins]
+        masses[n] = before + chances[n] + after if chances[n] >= max(before, after) else 0
+    least = 0.03 * masses.max()
+    for row in range(_MOST_ROLLS):
+        n = int(np.argmax(masses))
+        if masses[n] < least:
+            return rows[:row]
+        lean = (chances[(n + 1) % bins] - chances[n - 1]) / masses[n]
+        rows[row, 3], rows[row, 4] = bins_deg[n] + lean * (bins_deg[1] - bins_deg[0]), np.log(masses[n])
+        masses[n] = 0
+    return rows
+
+
+def _graph_of(graphs: ObjectGraphs, member: int) -> int:
+    return int(np.searchsorted(graphs.arrays.starts[:, MEMBERS], member, "right")) - 1
+
+
+def with_edge_places(
+    opinion: Opinion, shapes: Shapes, judge: Judge, atlas: Atlas, grey: bool, min_px: float, max_px: float
+) -> Opinion:
+    """The opinion, led by the places where a plain flat part's edges fit, as the finder misses some."""
+    if len(shapes) > _MOST_SWEPT_VIEWS or judge.typical_logit >= _DISTINCTIVE_LOGIT:
+        return opinion
+    fits = Fitter(shapes, atlas, judge.max_roll_deg).sweep(min_px, max_px)
+    if not fits:
+        return opinion
+    poses, boxes = np.array([fit.pose for fit in fits]), np.array([fit.box for fit in fits])
+    bins_away = np.abs((poses[:, 3:] - judge.roll_bins_deg + 180) % 360 - 180) / ROLL_STEP_DEG
+    swept = Opinion(
+        judge.look(atlas, grey, boxes).logits,
+        boxes,
+        poses[:, :2],
+        poses[:, 2],
+        np.log(np.maximum(1 - bins_away, 1e-9)),
+        np.log(np.maximum(np.eye(len(shapes))[[fit.member for fit in fits]], 1e-9)),
+    )
+    return Opinion(*map(np.concatenate, zip(swept, opinion, strict=True)))
 
 
 def pose_all(
@@ -45,30 +89,56 @@ def pose_all(
     roll_bins_deg: np.ndarray,
     graph_weight: float,
 ) -> list[Posed]:
-    """Match the likeliest graphs at each of the opinion's places, and for each of its likely rolls."""
-    place, roll_deg, roll_logits = _likely_rolls(opinion, roll_bins_deg)
-    poses = np.column_stack([opinion.centres[place], opinion.sides_px[place], roll_deg])
-    chances = softmax(opinion.members)[place]
+    """Match the likeliest graphs at each of the opinion's places, and for each of its likely rolls.
+
+    A flat part's edges go first: where they fit, its graph is matched just once, at the exact pose.
+    """
+    fitter, chances = Fitter(shapes, atlas, roll_bins_deg[-1]), softmax(opinion.members)
+    guesses = list(
+        map(_guesses, opinion.centres, opinion.sides_px, softmax(opinion.rolls), repeat(roll_bins_deg))
+    )
+    fits: list[Fit | None] = [None] * len(guesses)
+    places = list(range(len(guesses)))
     by_graph = np.add.reduceat(chances, graphs.arrays.starts[:-1, MEMBERS], axis=1)
-    matches, _, landmarks = match_at(graphs, atlas, poses, np.argsort(-by_graph)[:, :_SHORTLIST])
-    evidence = opinion.logits[place] + graph_weight * (np.minimum(matches.fit, 1) - 0.5)
-    merits = matches.fit + 0.1 * roll_logits
-    rows: list[list[int]] = [[] for _ in opinion.boxes]
-    for n in np.argsort(-merits).tolist():
-        rows[place[n]].append(n)
+    shortlists = np.argsort(-by_graph)[:, :_SHORTLIST]
+    if shapes.flat:
+        starts = np.array([own[0, :4] for own in guesses])
+        efforts = np.searchsorted([_HOPELESS_LOGIT, _DOUBTFUL_LOGIT, _LIKELY_LOGIT], opinion.logits)
+        fits = list(map(fitter.around, starts, chances, efforts.tolist()))
+        places = fitter.distinct(fits, starts)
+        for place, fit in enumerate(fits):
+            if fit:
+                guesses[place][0, :4], shortlists[place] = fit.pose, _graph_of(graphs, fit.member)
+            if fit or opinion.logits[place] < _DOUBTFUL_LOGIT:
+                guesses[place] = guesses[place][:1]
 
-    def guess(n: int) -> Guess:
-        views = graphs.rows(int(matches.graph[n]), MEMBERS)
-        member = views.start + int(chances[n, views].argmax())  # the judge tells these apart better
-        return Guess(member, poses[n], float(evidence[n]), float(merits[n]))
+    counts, rows = (
+        [len(guesses[place]) for place in places],
+        np.concatenate([guesses[place] for place in places]),
+    )
+    owners, poses = np.repeat(places, counts), np.ascontiguousarray(rows[:, :4])
+    matches, _, landmarks = match_at(graphs, atlas, poses, shortlists[owners])
+    evidence = (opinion.logits[owners] + graph_weight * (np.minimum(matches.fit, 1) - 0.5)).tolist()
+    merits = (matches.fit + 0.1 * rows[:, 4]).tolist()
 
-    posed = []
-    for box, own in zip(opinion.boxes, rows, strict=True):
-        guesses = [guess(n) for n in own]
-        best = settle(shapes, atlas, guesses)
-        n = own[best.chosen]
-        graph = int(matches.graph[n])
-        nodes = landmarks[n, : len(graphs.nodes(graph))]
-        exact_box = box if best.box is None else best.box
-        posed.append(Posed(graph, guesses[best.chosen].member, best.pose, exact_box, nodes, best.evidence))
-    return posed
+    def member_of(row: int) -> int:
+        views = graphs.rows(int(matches.graph[row]), MEMBERS)
+        return views.start + int(chances[owners[row], views].argmax())  # the judge tells these apart better
+
+    def posed(place: int, own: range) -> Posed:
+        row, fit = max(own, key=merits.__getitem__), fits[place]
+        if not shapes.flat and shapes.edges.size and evidence[row] > _LIKELY_LOGIT:
+            tried = {row: fitter.nearby(member_of(row), poses[row]) for row in own}
+            row = max(own, key=lambda row: merits[row] + 4 * (tried[row].agreement + tried[row].support))
+            fit = tried[row] if tried[row].holds else None
+        graph = int(matches.graph[row])
+        return Posed(
+            graph,
+            fit.member if fit else member_of(row),
+            fit.pose if fit else poses[row],
+            fit.box if fit and fit.firm else opinion.boxes[place],
+            landmarks[row, : len(graphs.nodes(graph))],
+            evidence[row] + (fitter.evidence(fit) if fit and shapes.flat else 0),
+        )
+
+    return list(map(posed, places, starmap(range, pairwise(accumulate(counts, initial=0)))))

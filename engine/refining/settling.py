@@ -1,55 +1,203 @@
-"""Choosing among the guesses at one place's view and pose, by how their edges fit."""
+"""From rough places to exact poses: which searches and fits to try, and which to believe."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Iterator
+from itertools import pairwise, product
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
+from engine.boxes import intersection
+from engine.jit import parallel_map
 from engine.pixels import Atlas
-from engine.refining.shapes import FIRM_SUPPORT, Fit, Shapes
+from engine.refining.coarse import search_nearby
+from engine.refining.fit import fit_pose, presence
+from engine.refining.shapes import Shapes
+from engine.refining.symmetry import shared, turned
+from engine.refining.wide import Scope, search_widely
 
-_LEAST_SUPPORT = 0.45
-"""The share of a view's edges that must be found for the fit to give the pose."""
-_CHANCE_SUPPORT, _EVIDENCE_PER_SUPPORT = 0.55, 25
-"""For a flat part, support beyond what clutter gives adds to the evidence."""
-_LEAST_EVIDENCE, _LEAST_EVIDENCE_IF_FLAT = 4.0, -3.0
+_LEAST_AGREEMENT = 0.28
+_LEAST_SUPPORT, _FIRM_SUPPORT = 0.38, 0.52
+_SURE_SUPPORT = 0.65
+"""No better fit is looked for."""
+_SYMMETRIC_SUPPORT = 0.2
+"""What the outline of a printed part gives alone, at a wrong turn."""
+_CHANCE_SUPPORT, _EVIDENCE_PER_SUPPORT, _MOST_EVIDENCE = 0.45, 40, 10
+_CHANCE_PRESENCE, _LIKELY_PRESENCE, _SURE_PRESENCE = 0.3, 0.45, 0.7
+_LEAST_INNER_EDGES = 16
+_MOST_SHARED = 0.25
+_MOST_VIEWS_TRIED, _LEAST_VIEW_CHANCE, _MOST_STARTS = 2, 0.02, 3
+_ROLL_MARGIN_DEG = 10.0
+
+_AROUND_SIDES, _AROUND_SIZES = 0.25, (0.74, 1.38)
+"""How far off the finder's place and size may be."""
+_LEAST_MERIT_CLOSER, _LEAST_MERIT_AROUND, _LEAST_MERIT_SWEPT = 0.42, 0.47, 0.495
+_CLOSER_ZOOM = 2.0
+_LEAST_SWEPT_PX = 36
+"""A smaller part has too few edges to stand out from a whole image's clutter."""
+_SWEPT_SPAN, _TILE_SIDES, _STARTS_PER_SQUARE_SIDE = 1.46, (14, 4), 3
+"""Sizes within this ratio share their maps. Tiles bound the memory; wide ones waste least on margins."""
 
 
-class Guess(NamedTuple):
+class Fit(NamedTuple):
     member: int
     pose: np.ndarray
     """Centre x, centre y, longer side and roll."""
-    evidence: float
-    """In the judge's log odds."""
-    merit: float
-    """Against the other guesses for the same place."""
+    box: np.ndarray
+    agreement: float
+    """From 0 to 1: how well the edges' directions agree at a coarse scale. Clutter reaches about 0.4."""
+    support: float
+    """The share of the edges found within a pixel."""
+
+    @property
+    def holds(self) -> bool:
+        """Whether its pose is better than the finder's."""
+        return self.support >= _LEAST_SUPPORT
+
+    @property
+    def firm(self) -> bool:
+        """Clutter seldom fits so well."""
+        return self.support >= _FIRM_SUPPORT
 
 
-class Settled(NamedTuple):
-    chosen: int
-    """The guess whose view it is."""
-    pose: np.ndarray
-    box: np.ndarray | None
-    """None where the edges fit too loosely to better the finder's box."""
-    evidence: float
+_support = attrgetter("support")
 
 
-def settle(shapes: Shapes, atlas: Atlas, guesses: Sequence[Guess]) -> Settled:
-    """The best of the guesses, which come likeliest first, made exact where its edges are found."""
-    chosen, fit = 0, Fit(guesses[0].pose, 0.0, 0.0)
-    if shapes.edges.size and guesses[0].evidence > (
-        _LEAST_EVIDENCE_IF_FLAT if shapes.flat else _LEAST_EVIDENCE
-    ):
-        fits = shapes.refine(atlas, [one.member for one in guesses], [one.pose for one in guesses])
-        chosen = max(
-            range(len(fits)), key=lambda n: guesses[n].merit + 4 * (fits[n].agreement + fits[n].support)
+def _alike(pose: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two poses are about one place and size."""
+    return math.dist(pose[:2], other[:2]) < 0.15 * pose[2] and 0.8 < other[2] / pose[2] < 1.25
+
+
+def _inside(pose: np.ndarray, box: np.ndarray) -> bool:
+    return bool(0 < pose[0] - box[0] < box[2] and 0 < pose[1] - box[1] < box[3])
+
+
+class Fitter:
+    """Fits an object's views to the first image of an atlas."""
+
+    def __init__(self, shapes: Shapes, atlas: Atlas, max_roll_deg: float) -> None:
+        self._shapes, self._views, self._max_roll_deg = shapes, shapes.views, float(max_roll_deg)
+        self._image, self._size = (atlas.pixels, atlas.table[0]), atlas.sizes[0]
+
+    def _fit(self, member: int, pose: np.ndarray, agreement: float) -> Fit:
+        worthwhile = agreement >= _LEAST_AGREEMENT
+        support = fit_pose(*self._image, self._views[member].points, pose) if worthwhile else 0.0
+        return Fit(member, pose, self._shapes.box(member, pose), agreement, support)
+
+    def nearby(self, member: int, pose: np.ndarray, zoom: float = 1.0) -> Fit:
+        view = self._views[member]
+        if not view.fittable:
+            return self._fit(member, pose, 0.0)
+        return self._fit(member, *search_nearby(*self._image, view.points, view.facings, pose, zoom))
+
+    def _widely(self, member: int, scope: Scope, count: int, least_merit: float) -> Iterator[Fit]:
+        """Fits from the starts of `search_widely`, best first."""
+        view = self._views[member]
+        poses = search_widely(*self._image, view.points, view.facings, scope, count, least_merit)
+        return (self.nearby(member, pose, _CLOSER_ZOOM) for pose in poses)
+
+    def _rightly_turned(self, fit: Fit) -> Fit:
+        """The fit, or a better one among those that differ from it by a near symmetry of the view."""
+        if fit.support < _SYMMETRIC_SUPPORT:
+            return fit
+        turns, telling = self._views[fit.member].symmetry
+        if not len(turns) or (share := presence(*self._image, telling, fit.pose)) >= _SURE_PRESENCE:
+            return fit
+        poses, shares = turned(*self._image, turns, telling, fit.pose)
+        shares[np.abs((poses[:, 3] + 180) % 360 - 180) > self._max_roll_deg + _ROLL_MARGIN_DEG] = 0
+        best = [n for n in np.argsort(-shares)[:_MOST_STARTS].tolist() if shares[n] > share]
+        fits = [fit, *(self._fit(fit.member, poses[n], fit.agreement) for n in best)]
+        # The telling edges are so few that chance would outweigh them in the support.
+        return max(fits, key=lambda one: one.support + 0.25 * presence(*self._image, telling, one.pose))
+
+    def _bettered(self, fit: Fit, others: Iterable[Fit], pose: np.ndarray) -> Fit:
+        """The best fit until one is sure. A loose one is believed only near the finder's pose."""
+        for other in map(self._rightly_turned, others):
+            if other.support > fit.support and (other.firm or _alike(pose, other.pose)):
+                fit = other
+            if fit.support >= _SURE_SUPPORT:
+                break
+        return fit
+
+    def around(self, pose: np.ndarray, chances: np.ndarray, starts: int) -> Fit | None:
+        """A flat part's fit at the finder's pose, or from up to so many `starts` around it, if one holds."""
+        members = [
+            member
+            for member in np.argsort(-chances)[:_MOST_VIEWS_TRIED].tolist()
+            if chances[member] > _LEAST_VIEW_CHANCE and self._views[member].fittable
+        ]
+        if not members:
+            return None
+        fit = max((self._rightly_turned(self.nearby(member, pose)) for member in members), key=_support)
+        if fit.support < _SURE_SUPPORT:  # a swept pose is exact already, and the search may have left it
+            fit = self._bettered(fit, [self._fit(members[0], pose.copy(), _LEAST_AGREEMENT)], pose)
+        x, y, side_px, roll_deg = pose.tolist()
+        reach_px, (least, most) = _AROUND_SIDES * side_px, _AROUND_SIZES
+        region = x - reach_px, y - reach_px, 2 * reach_px, 2 * reach_px
+        scope = Scope(region, (least * side_px, most * side_px), 0.0, self._max_roll_deg)
+        for member in members:
+            if starts and fit.support < _SURE_SUPPORT:
+                fit = self._bettered(fit, self._widely(member, scope, starts, _LEAST_MERIT_AROUND), pose)
+        if starts >= _MOST_STARTS and not fit.firm:
+            # Fine print shows only from closer up, where all rolls would cost too much.
+            scope = scope._replace(roll_deg=roll_deg, leeway_deg=_ROLL_MARGIN_DEG, zoom=_CLOSER_ZOOM)
+            fit = self._bettered(fit, self._widely(members[0], scope, starts, _LEAST_MERIT_CLOSER), pose)
+        return fit if fit.holds else None
+
+    def sweep(self, min_px: float, max_px: float) -> list[Fit]:
+        """A flat part's fits that count as evidence, anywhere in the image."""
+        min_px = max(min_px, _LEAST_SWEPT_PX)
+        if min_px > max_px:
+            return []
+        spans = 1 + int(math.log(max_px / min_px, _SWEPT_SPAN))
+        members, jobs = [member for member, view in enumerate(self._views) if view.fittable], []
+        for sizes_px in pairwise(np.geomspace(min_px, max_px, spans + 1).tolist()):
+            columns, rows = np.ceil(self._size / _TILE_SIDES / sizes_px[0]).astype(int).tolist()
+            width, height = (self._size / (columns, rows)).tolist()
+            count = _MOST_STARTS + int(_STARTS_PER_SQUARE_SIDE * width * height / sizes_px[0] ** 2)
+            for member, row, column in product(members, range(rows), range(columns)):
+                region = column * width, row * height, width, height
+                jobs.append((member, Scope(region, sizes_px, 0.0, self._max_roll_deg), count))
+        found = parallel_map(
+            lambda job: list(filter(self.evidence, self._widely(*job, _LEAST_MERIT_SWEPT))), jobs
         )
-        fit = fits[chosen]
-    guess = guesses[chosen]
-    edge_evidence = _EVIDENCE_PER_SUPPORT * max(0.0, fit.support - _CHANCE_SUPPORT) if shapes.flat else 0
-    return Settled(
-        chosen,
-        fit.pose if fit.support >= _LEAST_SUPPORT else guess.pose,
-        shapes.box(guess.member, fit.pose) if fit.support >= FIRM_SUPPORT else None,
-        guess.evidence + edge_evidence,
-    )
+        return self._unexplained(fit for fits in found for fit in fits)
+
+    def evidence(self, fit: Fit) -> float:
+        """What a flat part's fit adds to the judge's log odds; capped, so the judge can veto a look-alike."""
+        evidence = min(_EVIDENCE_PER_SUPPORT * (fit.support - _CHANCE_SUPPORT), _MOST_EVIDENCE)
+        if evidence <= 0:
+            return 0.0
+        # Lines, discs and rectangles are everywhere, so ends, corners, holes and print must be there too.
+        view = self._views[fit.member]
+        share = presence(*self._image, view.points, fit.pose)
+        if view.inner_points.shape[1] >= _LEAST_INNER_EDGES:
+            share = min(share, presence(*self._image, view.inner_points, fit.pose))
+        return evidence * min(max((share - _CHANCE_PRESENCE) / (_LIKELY_PRESENCE - _CHANCE_PRESENCE), 0), 1)
+
+    def distinct(self, fits: list[Fit | None], poses: np.ndarray) -> list[int]:
+        """Which of the places, with these fits and finder's poses, are more than a worse look at another."""
+        firm = self._unexplained(fit for fit in fits if fit and fit.firm)
+
+        def stays(fit: Fit | None, pose: np.ndarray) -> bool:
+            if fit and fit.firm:
+                return any(fit is one for one in firm)
+            return not any(_inside(pose, one.box) or (fit and self._borrows(fit, one)) for one in firm)
+
+        return [place for place, fit in enumerate(fits) if stays(fit, poses[place])]
+
+    def _borrows(self, fit: Fit, better: Fit) -> bool:
+        """Whether a fit rests on a better one's edges, as a small ring does on a washer's hole."""
+        if not intersection(fit.box, better.box):
+            return False
+        ours, theirs = self._views[fit.member].points, self._views[better.member].points
+        other_side = fit.member != better.member and _alike(fit.pose, better.pose)
+        return other_side or shared(ours, fit.pose, theirs, better.pose) > _MOST_SHARED
+
+    def _unexplained(self, fits: Iterable[Fit]) -> list[Fit]:
+        kept: list[Fit] = []
+        for fit in sorted(fits, key=_support, reverse=True):
+            if not any(self._borrows(fit, better) for better in kept):
+                kept.append(fit)
+        return kept
