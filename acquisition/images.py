@@ -107,8 +107,8 @@ def read_image_and_alpha(
             pixels = np.asarray(picture.convert("RGBA"))
             image, alpha = cv2.cvtColor(pixels, cv2.COLOR_RGBA2BGR), pixels[..., 3].copy()
         else:
-            rgb = picture if picture.mode == "RGB" else picture.convert("RGB")
-            image = cv2.cvtColor(np.asarray(rgb), cv2.COLOR_RGB2BGR)
+            pixels = np.asarray(picture if picture.mode in ("RGB", "L") else picture.convert("RGB"))
+            image = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR if pixels.ndim == 3 else cv2.COLOR_GRAY2BGR)
     if max_side_px:
         return shrink(image, max_side_px), None if alpha is None else shrink(alpha, max_side_px)
     return image, alpha

@@ -12,15 +12,13 @@ from engine.jit import parallel_map
 from engine.lighting import random_colours, relight
 from engine.pixels import Atlas, Frame, turning
 
-_LEAST_OBJECT_PX = 24
+_LEAST_OBJECT_PX, _MOST_OBJECT_PX = 24, 260
+"""How large an object would be in a view. Wide views are calm, which suits learning better than busy ones."""
 MAX_PHOTOS = 240
-_HARSH = 0.25
-_ZOOM = 3
-_WIDEST = 260
-_CLUTTER = 2
-_PICTURES = 56
 _PHOTO_PX = 480
 _CLUTTER_PX = 288
+_CLUTTER_WEIGHT = 1.6
+_BORROW = (0.3, 0.7)
 
 
 def _shrunk(photo: np.ndarray, side_px: float) -> tuple[np.ndarray, float]:
@@ -92,17 +90,18 @@ class Backgrounds:
     ) -> None:
         given = [_shrunk(photo, _PHOTO_PX)[0] for photo in evenly([*photos, *subject.negatives], MAX_PHOTOS)]
         own = _own_photos(subject, rng)
-        seeds = rng.spawn(_PICTURES if len(given) > 40 else 90)
+        borrowing = _BORROW[subject.examples[0].mask is not None]
+        seeds = rng.spawn(56 if len(given) > 40 else 90)
         clutter = parallel_map(
             lambda seed: clutter_image(
-                seed, (_CLUTTER_PX, _CLUTTER_PX), palette if seed.random() < 0.7 else None
+                seed, (_CLUTTER_PX, _CLUTTER_PX), palette if seed.random() < borrowing else None
             ),
             seeds,
         )
         groups = [
             (len(own), 0.7 * min(1, len(own) / 8)),
             (len(given), 1.4 * min(1, len(given) / 40)),
-            (len(clutter), _CLUTTER),
+            (len(clutter), _CLUTTER_WEIGHT),
         ]
         shares = np.concatenate([np.full(count, share / max(count, 1)) for count, share in groups])
         self._shares = shares / shares.sum()
@@ -115,8 +114,8 @@ class Backgrounds:
         image = rng.choice(len(self._shares), count, p=self._shares)
         sizes, object_px = self.atlas.sizes[image], self._object_px[image]
         natural = (object_px > 0) & (rng.random(count) < 0.7)  # the object's own place, as it will be seen
-        widest = np.clip((sizes / extent).min(axis=1) * 1.2, _LEAST_OBJECT_PX, _WIDEST)
-        side_px = widest * (_LEAST_OBJECT_PX / widest) ** (rng.random(count) ** _ZOOM)
+        widest = np.clip((sizes / extent).min(axis=1) * 1.2, _LEAST_OBJECT_PX, _MOST_OBJECT_PX)
+        side_px = widest * (_LEAST_OBJECT_PX / widest) ** (rng.random(count) ** 3)
         side_px = np.where(natural, object_px * np.exp(rng.normal(0, 0.3, count)), side_px)
         upright = natural | (rng.random(count) < 0.5)
         turn = np.where(
@@ -129,7 +128,7 @@ class Backgrounds:
         colours = random_colours(rng, count, 1.1, grey)
         swapped = np.flatnonzero(~natural & (rng.random(count) < 0.2))
         colours[swapped, :, :3] = colours[swapped][:, :, rng.permutation(3)]
-        harsh = ~natural & (rng.random(count) < _HARSH)  # as in print, or under hard light
+        harsh = ~natural & (rng.random(count) < 0.25)  # as in print, or under hard light
         contrast = np.where(harsh, rng.uniform(1.5, 4, count), 1)[:, None]
         colours[:, :, :4] *= contrast[..., None]
         colours[:, :, 3] += (1 - contrast) * rng.uniform(60, 150, (count, 1))

@@ -30,7 +30,9 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def suppress(boxes: np.ndarray, scores: np.ndarray, max_overlap: float, max_inside: float, limit: int) -> np.ndarray:
+def suppress(
+    boxes: np.ndarray, scores: np.ndarray, max_overlap: float, max_inside: float, limit: int
+) -> np.ndarray:
     """Indices of up to `limit` best boxes, best first, without those that a better one overlaps.
 
     `max_inside` bounds the share of the smaller box that may lie within the larger; 2 allows any.

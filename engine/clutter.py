@@ -9,8 +9,8 @@ import numpy as np
 
 _LETTERS = string.ascii_letters + string.digits
 _SOLID_SHARE = 0.6
-_STARK = 0.0
-_THINGS = 0.25
+_THING_SHARE, _THING_RADII_PX = 0.25, (14, 36)
+"""Shapes about as large as an object is searched for, which the power law alone makes too rare."""
 _SQUARE = np.array([[[-1.0, -1], [1, -1], [1, 1], [-1, 1]]])
 
 
@@ -31,8 +31,6 @@ def _colours(rng: np.random.Generator, count: int, palette: np.ndarray | None) -
     vividness = rng.uniform(0.2, 1.0) * rng.choice([0.08, 0.25, 0.9], (count, 1), p=[0.4, 0.35, 0.25])
     warmth = rng.normal(0.1, 0.15) + vividness * rng.normal(0.3, 0.8, (count, 1))
     colours = brightness * np.exp(warmth * [-1, 0, 0.7] + 0.7 * vividness * rng.standard_normal((count, 3)))
-    stark = rng.random(count) < _STARK * rng.random() ** 2  # print, keys and cables
-    colours[stark] = np.where(brightness[stark] > 100, rng.uniform(140, 250), rng.uniform(5, 40))
     if palette is not None:
         borrowed = rng.random(count) < rng.uniform(0.1, 0.6)
         picks = palette[rng.integers(len(palette), size=count)] * rng.uniform(0.7, 1.25, (count, 1))
@@ -127,8 +125,8 @@ def clutter_image(
     count = int(size[0] * size[1] / rng.uniform(250, 900)) + 8
     radii = np.minimum(4 / rng.random(count) ** rng.uniform(0.6, 0.9), 0.45 * max(size))
     radii[: count // 25 + 3] = rng.uniform(0.12, 0.45, count // 25 + 3) * max(size)
-    things = int(_THINGS * count)
-    radii[count - things :] = rng.uniform(14, 36, things)
+    things = int(_THING_SHARE * count)
+    radii[count - things :] = rng.uniform(*_THING_RADII_PX, things)
     radii = radii[np.argsort(-radii * np.exp(rng.normal(0, 0.5, count)))]
     # Things made by people stand mostly upright.
     upright = rng.random(count) < rng.random()

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.finder import sifting
-from engine.finder.sifting import after_first_look, after_second_look
 from engine.detection import Detection
+from engine.finder import sifting
 from engine.finder.cascade import Cascade
 from engine.finder.judge import Judge
 from engine.finder.pyramid import SMALLEST_OBJECT_PX, candidates
+from engine.finder.sifting import after_first_look, after_second_look
 from engine.graphs.graph import ObjectGraphs
 from engine.jit import parallel_map, usable_cores
 from engine.pixels import Atlas, is_grey, octaves_for
-from engine.posing import Posed, pose_all
+from engine.posing import Posed, pose_all, with_edge_places
 from engine.refining.shapes import Shapes
 
 _EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = 4, 2
@@ -56,11 +56,16 @@ class Detector:
 
     def find(self, scene: _Scene, places: np.ndarray) -> list[Detection]:
         """From the cascade's places (rows of box and score) to detections. Each step passes on fewer."""
-        boxes, findings = after_first_look(self._look(scene, places[:, :4]), places[:, 4].copy(), sifting.KNOBS)
-        answers = after_second_look(self._look(scene, boxes), boxes, findings, scene.min_px, scene.max_px, sifting.KNOBS)
-        if not len(answers):
-            return []
+        boxes, findings = after_first_look(
+            self._look(scene, places[:, :4]), places[:, 4].copy(), sifting.KNOBS
+        )
+        answers = after_second_look(
+            self._look(scene, boxes), boxes, findings, scene.min_px, scene.max_px, sifting.KNOBS
+        )
         opinion, bins_deg = self.judge.opinion(answers), self.judge.roll_bins_deg
+        opinion = with_edge_places(opinion, self.shapes, self.judge, *scene[:4])
+        if not len(opinion.logits):
+            return []
         posed = pose_all(self.graphs, self.shapes, scene.atlas, opinion, bins_deg, self.graph_weight)
         return list(map(self._detection, posed))
 

@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 from engine.backgrounds import Backgrounds, evenly
 from engine.detector import Detector
 from engine.examples import Example, ObjectExamples
-from engine.finder.cascade_learning import learn_cascade
 from engine.finder.judge_learning import learn_judge
+from engine.finder.lessons import gather
 from engine.finder.studio import Studio
 from engine.graphs.learning import learn_graphs
 from engine.hidden import without_hidden
@@ -51,7 +51,7 @@ def learn_detector(
         studio = Studio(
             sprites, backgrounds, roll_deg, mirror, Sprites(rivals, _SPRITE_PX) if rivals else None
         )
-        return studio, learn_cascade(studio, rng)
+        return bool(sprites.grey.all()), *gather(studio, rng)
 
     def views() -> tuple:
         # Without negatives, the graphs of all objects share one measurement of generated clutter.
@@ -59,6 +59,6 @@ def learn_detector(
         return learned, learn_shapes(subject.examples, learned.graphs)
 
     with threadpool_limits(1, "blas"):  # we spread the work over the cores ourselves
-        (studio, cascade), (learned, shapes) = parallel_map(call, [finder, views])
-        judge = learn_judge(studio, cascade, learned.member_of_example, len(shapes), rng)
-    return Detector(subject.name, cascade, judge, learned.graphs, shapes, bool(studio.sprites.grey.all()))
+        (colourless, cascade, lessons), (learned, shapes) = parallel_map(call, [finder, views])
+    judge = learn_judge(lessons, learned.member_of_example, len(shapes), roll_deg, rng)
+    return Detector(subject.name, cascade, judge, learned.graphs, shapes, colourless)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.finder.judge import ROLL_STEP_DEG, Judge, Opinion, softmax
+from engine.finder.judge import ROLL_STEP_DEG, SCORE, Judge, Opinion, softmax
 from engine.graphs.graph import MEMBERS, ObjectGraphs
 from engine.graphs.matching import match_at
 from engine.jit import kernel
@@ -63,7 +63,7 @@ def with_edge_places(
     opinion: Opinion, shapes: Shapes, judge: Judge, atlas: Atlas, grey: bool, min_px: float, max_px: float
 ) -> Opinion:
     """The opinion, led by the places where a plain flat part's edges fit, as the finder misses some."""
-    if len(shapes) > _MOST_SWEPT_VIEWS or judge.typical_logit >= _DISTINCTIVE_LOGIT:
+    if not shapes.flat or len(shapes) > _MOST_SWEPT_VIEWS or judge.typical_logit >= _DISTINCTIVE_LOGIT:
         return opinion
     fits = Fitter(shapes, atlas, judge.max_roll_deg).sweep(min_px, max_px)
     if not fits:
@@ -71,7 +71,7 @@ def with_edge_places(
     poses, boxes = np.array([fit.pose for fit in fits]), np.array([fit.box for fit in fits])
     bins_away = np.abs((poses[:, 3:] - judge.roll_bins_deg + 180) % 360 - 180) / ROLL_STEP_DEG
     swept = Opinion(
-        judge.look(atlas, grey, boxes).logits,
+        judge.look(atlas, grey, boxes)[:, SCORE],
         boxes,
         poses[:, :2],
         poses[:, 2],

@@ -18,7 +18,10 @@ def outline_of(mask: np.ndarray | None, centre: np.ndarray, size: np.ndarray) ->
     """The outermost point in each direction, from `centre`. Without a mask: the ellipse in its box."""
     if mask is None:
         return _DIRECTIONS * size / 2
-    points = cv2.convexHull(cv2.findNonZero(np.uint8(mask >= mask.max() / 2))).reshape(-1, 2) + 0.5 - centre
+    contours, _ = cv2.findContours(
+        np.uint8(mask >= mask.max() / 2), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )
+    points = cv2.convexHull(np.concatenate(contours)).reshape(-1, 2) + 0.5 - centre
     return points[np.argmax(_DIRECTIONS @ points.T, axis=1)] + _DIRECTIONS / 2
 
 

@@ -16,7 +16,7 @@ _ROUNDS = (32, 128, 256)
 _POSITIVES, _HELD_OUT = 8000, 300
 _NEGATIVES_PER_ROUND = 5000
 _CANVASES, _CANVAS_PX = 600, 192
-_FLOOR = -1.0
+_FLOOR = -2.0
 _MARGIN_CELLS = 2
 """Around a window, so that its cells are normalised as they are within an image."""
 

@@ -49,18 +49,12 @@ def _orthogonalised(matrix: np.ndarray, units: int) -> np.ndarray:
 
 @kernel
 def _update(
-    network: Network,
-    layers: np.ndarray,
-    gradients: np.ndarray,
-    moments: np.ndarray,
-    pace: float,
-    muon: float,
-    decay: float,
+    network: Network, layers: np.ndarray, gradients: np.ndarray, moments: np.ndarray, pace: float
 ) -> None:
     """Use up these layers' part of the two halves' gradients."""
     values, kept, rate = (
         network.values,
-        float32(1 - pace * decay),
+        float32(1 - pace * _DECAY),
         float32(pace * _ADAM_RATE * (1 - _MOMENTUM)),
     )
     for index in layers:
@@ -86,7 +80,7 @@ def _update(
                 ahead[:size] + float32(_MOMENTUM) * moments[0, start : start + size], units
             )
             for i in range(size):
-                own[i] = kept * own[i] - float32(pace * muon) * step[i]
+                own[i] = kept * own[i] - float32(pace * _MUON_RATE) * step[i]
 
 
 class Trainer:
@@ -117,8 +111,6 @@ class Trainer:
 
         parallel_map(learn, range(2))
         parallel_map(
-            lambda layers: _update(
-                self.network, layers, self._gradients, self._moments, float(pace), _MUON_RATE, _DECAY
-            ),
+            lambda layers: _update(self.network, layers, self._gradients, self._moments, float(pace)),
             self._shares,
         )

@@ -16,12 +16,18 @@ def _worth_pursuing(evidence: np.ndarray, K: np.ndarray) -> int:
     """How many of the best places go on: all likely ones, a few doubtful ones, and the very best."""
     likely = hopeful = possible = 0
     for value in evidence:
-        likely, hopeful, possible = likely + (value > K[5]), hopeful + (value > K[2]), possible + (value > K[3])
+        likely, hopeful, possible = (
+            likely + (value > K[5]),
+            hopeful + (value > K[2]),
+            possible + (value > K[3]),
+        )
     return max(min(possible, 1), min(hopeful, likely + 1 + len(evidence) // int(K[4])))
 
 
 @kernel
-def after_first_look(answers: np.ndarray, cascade_scores: np.ndarray, K: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def after_first_look(
+    answers: np.ndarray, cascade_scores: np.ndarray, K: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The boxes that are worth a second look, and for each the judge's logit and the further evidence.
 
     Each box is the mean of those that overlap it. Their number is evidence too: an object draws the looks
@@ -52,7 +58,9 @@ def after_second_look(
     evidence, merged = np.empty(len(answers)), np.empty_like(boxes)
     for n in range(len(answers)):
         for k in range(4):
-            answers[n, BOX + k] = merged[n, k] = boxes[n, k] + _SECOND_LOOK_WEIGHT * (answers[n, BOX + k] - boxes[n, k])
+            answers[n, BOX + k] = merged[n, k] = boxes[n, k] + _SECOND_LOOK_WEIGHT * (
+                answers[n, BOX + k] - boxes[n, k]
+            )
         logit = findings[n, 0] + _SECOND_LOOK_WEIGHT * (answers[n, SCORE] - findings[n, 0])
         # A box is only an estimate, so one beyond the size range fades out rather than being cut off.
         side_px = max(answers[n, BOX_SIZE], answers[n, BOX_SIZE + 1])

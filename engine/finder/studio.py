@@ -19,9 +19,8 @@ from engine.sprites import Poses, Sprites
 
 Result = TypeVar("Result")
 
-_OWN = 0.5
-_COVERS, _COVER_AT, _COVER_R = (0.6, 0.35), (0.3, 0.75), (0.25, 0.75)
-_SHADOW = 0.0
+_OWN_COLOUR_SHARE = 0.5
+"""Of plain decoys. A boxed object gets none, since a side that its photos miss may look like one."""
 _GREY_SHARE = 0.12
 """Of patches that lose their colour, so that a grey camera works too."""
 
@@ -90,19 +89,18 @@ class Studio:
         turns = rng.normal(0, 0.22, count).clip(-0.48, 0.48) * ~self.sprites.masked[poses.sprite]
         _turn(objects, frame.to_pixels(box_centres)[:, 0], box_sizes[:, 0] * frame.zoom[0] * 0.55, turns)
         light_objects(objects, rng, grey)
-        _cast_shadows(rng, pixels, np.flatnonzero(self.sprites.masked[poses.sprite]), objects)
         paste(pixels, everyone, objects, objects)
         if forged:
             # A cut-out may keep its rim, like another can under the same lid.
             inner = np.where(self.sprites.masked[poses.sprite], rng.uniform(0.78, 1.1, count).clip(max=1), 1)
             forgeries = self._other_prints(rng, frame, objects, grey)
             paste(pixels, everyone, forgeries, self.sprites.cut(poses, sides * inner, centres, frame))
-        for share in _COVERS:  # things in front
+        for share in (0.6, 0.35):  # things in front
             which = np.flatnonzero(rng.random(count) < share)
             spots = box_centres[which] + box_sizes[which] * _random_offsets(
-                rng, rng.uniform(*_COVER_AT, len(which))
+                rng, rng.uniform(0.3, 0.75, len(which))
             )
-            radii = np.sqrt(box_sizes[which].prod(axis=1)) * rng.uniform(*_COVER_R, len(which))
+            radii = np.sqrt(box_sizes[which].prod(axis=1)) * rng.uniform(0.25, 0.75, len(which))
             self._add_things(rng, frame, pixels, prints, grey, which, spots, radii)
         _cut_by_border(rng, pixels, frame.to_pixels(box_centres), box_sizes * frame.zoom)
         photograph(pixels, rng)
@@ -150,7 +148,17 @@ class Studio:
         prints = pixels.copy()
         for spread in (0.08, 0.3):
             spots, radii = rng.normal(0, spread, (count, 2)), rng.uniform(0.35, 0.8 - spread, count)
-            self._add_things(rng, frame, pixels, prints, grey, np.arange(count), spots, radii, _OWN)
+            self._add_things(
+                rng,
+                frame,
+                pixels,
+                prints,
+                grey,
+                np.arange(count),
+                spots,
+                radii,
+                _OWN_COLOUR_SHARE * self.sprites.masked.mean(),
+            )
         photograph(pixels, rng)
         return pixels, grey
 
@@ -169,7 +177,7 @@ class Studio:
         radii: np.ndarray,
         own_share: float = 0.0,
     ) -> None:
-        """Paste blobs: some printed with a background, some of one shaded colour."""
+        """Paste blobs: some with one of the `prints`, some of one shaded colour."""
         shapes = random_shapes(rng, spots, radii, frame)
         printed, plain = np.split(which, [len(which) * 3 // 5])
         paste(pixels, printed, prints[_alike(rng, grey)[printed]], shapes[: len(printed)])
@@ -199,25 +207,6 @@ def _turn(patches: np.ndarray, centres_px: np.ndarray, radii_px: np.ndarray, tur
         for y in range(rows):
             for x in range(columns):
                 patches[n, y, x] = before[y, sources[x]]
-
-
-def _cast_shadows(rng: np.random.Generator, pixels: np.ndarray, which: np.ndarray, things: np.ndarray) -> None:
-    which = which[rng.random(len(which)) < _SHADOW]
-    shifts = np.rint(rng.normal((0, 0.03), 0.04, (len(which), 2)) * pixels.shape[1]).astype(np.int64)
-    _darken(pixels, which, things, shifts, rng.uniform(0.2, 0.7, len(which)))
-
-
-@kernel
-def _darken(pixels, which, things, shifts, depths):
-    _, rows, columns = pixels.shape
-    for i, n in enumerate(which):
-        dx, dy = shifts[i]
-        depth = np.uint32(depths[i] * 256)
-        for y in range(max(dy, 0), min(rows + dy, rows)):
-            for x in range(max(dx, 0), min(columns + dx, columns)):
-                keep = np.uint32(256) - ((things[n, y - dy, x - dx] >> np.uint32(24)) * depth >> np.uint32(8))
-                p = pixels[n, y, x]
-                pixels[n, y, x] = ((p & 0xFF00FF) * keep >> 8) & 0xFF00FF | ((p & 0xFF00) * keep >> 8) & 0xFF00 | p & 0xFF000000
 
 
 def _alike(rng: np.random.Generator, grey: np.ndarray) -> np.ndarray:

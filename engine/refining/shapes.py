@@ -39,7 +39,7 @@ class Shapes:
 
         A turntable object is mostly seen between its views, where a loose fit says nothing against it.
         """
-        return len(self) <= _MOST_SIDES_OF_A_FLAT_PART
+        return self.edges.size > 0 and len(self) <= _MOST_SIDES_OF_A_FLAT_PART
 
     @cached_property
     def views(self) -> list[ViewEdges]:

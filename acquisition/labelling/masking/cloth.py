@@ -6,7 +6,7 @@ hue. Its colours, their shades and the object's colours then weigh every pixel, 
 
 import cv2
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from acquisition.images import shrink
 from acquisition.labelling.masking.cut import CERTAIN, NEIGHBOURS, Cutter, pairs
@@ -33,7 +33,7 @@ def _bins(colours: np.ndarray) -> np.ndarray:
 def _density(colours: np.ndarray, spread_bins: float) -> np.ndarray:
     """For each colour bin, how much likelier it is among these colours than among all."""
     counts = np.bincount(_bins(colours).ravel(), minlength=_BINS**3).astype(np.float32)
-    smooth = ndimage.gaussian_filter(counts.reshape((_BINS,) * 3), spread_bins, truncate=3)
+    smooth = scipy.ndimage.gaussian_filter(counts.reshape((_BINS,) * 3), spread_bins, truncate=3)
     return smooth.ravel() * (_BINS**3 / max(counts.sum(), 1))
 
 
@@ -113,7 +113,7 @@ def _main_object(is_object: np.ndarray) -> np.ndarray:
 
 def _without_false_holes(image: np.ndarray, solid: np.ndarray, cloth: np.ndarray) -> np.ndarray:
     """Fill the holes that do not show the cloth: print or reflections of much its colour."""
-    count, holes = cv2.connectedComponents((ndimage.binary_fill_holes(solid) & ~solid).view(np.uint8))
+    count, holes = cv2.connectedComponents((scipy.ndimage.binary_fill_holes(solid) & ~solid).view(np.uint8))
     if count == 1:
         return solid
     likeness = _density(image[cloth], 0.7)[_bins(image)] > 40
@@ -205,7 +205,7 @@ def cut_from_cloth(photo: np.ndarray) -> tuple[np.ndarray, float, str | None]:
     solid, evidence = _separate(image, cloth, np.zeros_like(cloth), rounds=2)
     if _core(solid, 1).mean() < _MIN_AREA_SHARE:
         return mask, 0.0, "no object stands out from the cloth"
-    around = ndimage.binary_fill_holes(solid)
+    around = scipy.ndimage.binary_fill_holes(solid)
     reach_px = int(0.3 * np.sqrt(around.sum()))
     unsure = (np.abs(evidence) < 0.7) & ~cloth & ~_core(~around, reach_px)
     decided = max(0.0, 1 - float(_core(unsure, 1).sum() / around.sum()))

@@ -2,8 +2,7 @@
 
 import cv2
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import breadth_first_order, maximum_flow
+import scipy
 
 NEIGHBOURS = ((0, 1), (1, 0), (1, 1), (1, -1))
 """Row and column steps."""
@@ -81,10 +80,12 @@ def _cut(evidence: np.ndarray, ties: list[np.ndarray], settled: np.ndarray, grou
     starts.append(np.where(pull > 0, source, nodes))
     ends.append(np.where(pull > 0, nodes, sink))
     capacities = np.rint(np.concatenate([*costs, np.abs(pull)]) * _CAPACITY_PER_UNIT).astype(np.int32)
-    graph = csr_array((capacities, (np.concatenate(starts), np.concatenate(ends))), shape=(count + 2,) * 2)
-    unsaturated = graph > maximum_flow(graph, source, sink).flow
+    graph = scipy.sparse.csr_array(
+        (capacities, (np.concatenate(starts), np.concatenate(ends))), shape=(count + 2,) * 2
+    )
+    unsaturated = graph > scipy.sparse.csgraph.maximum_flow(graph, source, sink).flow
     reached = np.zeros(count + 2, bool)
-    reached[breadth_first_order(unsaturated, source, return_predecessors=False)] = True
+    reached[scipy.sparse.csgraph.breadth_first_order(unsaturated, source, return_predecessors=False)] = True
     return np.where(is_open, reached[node], settled > 0)
 
 
