@@ -12,13 +12,12 @@ from engine.jit import parallel_map
 from engine.lighting import random_colours, relight
 from engine.pixels import Atlas, Frame, turning
 
-_LEAST_OBJECT_PX, _MOST_OBJECT_PX = 24, 260
+_LEAST_OBJECT_PX, _MOST_OBJECT_PX = 24, 400
 """How large an object would be in a view. Wide views are calm, which suits learning better than busy ones."""
 MAX_PHOTOS = 240
 _PHOTO_PX = 480
 _CLUTTER_PX = 288
 _CLUTTER_WEIGHT = 1.6
-_BORROW = (0.3, 0.7)
 
 
 def _shrunk(photo: np.ndarray, side_px: float) -> tuple[np.ndarray, float]:
@@ -90,7 +89,9 @@ class Backgrounds:
     ) -> None:
         given = [_shrunk(photo, _PHOTO_PX)[0] for photo in evenly([*photos, *subject.negatives], MAX_PHOTOS)]
         own = _own_photos(subject, rng)
-        borrowing = _BORROW[subject.examples[0].mask is not None]
+        borrowing = (
+            0.3 if subject.examples[0].mask is None else 0.7
+        )  # an unseen side is much like such clutter
         seeds = rng.spawn(56 if len(given) > 40 else 90)
         clutter = parallel_map(
             lambda seed: clutter_image(

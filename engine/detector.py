@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.detection import Detection
-from engine.finder import sifting
 from engine.finder.cascade import Cascade
 from engine.finder.judge import Judge
 from engine.finder.pyramid import SMALLEST_OBJECT_PX, candidates
-from engine.finder.sifting import after_first_look, after_second_look
+from engine.finder.sifting import after_first_look, after_second_look, hopeless_evidence, unrivalled
 from engine.graphs.graph import ObjectGraphs
 from engine.jit import parallel_map, usable_cores
 from engine.pixels import Atlas, is_grey, octaves_for
 from engine.posing import Posed, pose_all, with_edge_places
+from engine.refining.settling import Fitter
 from engine.refining.shapes import Shapes
 
 _EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = 4, 2
@@ -31,6 +31,7 @@ class _Scene(NamedTuple):
     min_px: float
     max_px: float
     cores: int
+    hopeless: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,20 +55,28 @@ class Detector:
         look = partial(self.judge.look, scene.atlas, scene.grey)
         return np.concatenate(parallel_map(look, np.array_split(boxes, parts), parts))
 
-    def find(self, scene: _Scene, places: np.ndarray) -> list[Detection]:
-        """From the cascade's places (rows of box and score) to detections. Each step passes on fewer."""
-        boxes, findings = after_first_look(
-            self._look(scene, places[:, :4]), places[:, 4].copy(), sifting.KNOBS
+    def judged(self, scene: _Scene, places: np.ndarray) -> np.ndarray:
+        """From the cascade's places (rows of box and score) to the judge's answers that are worth posing."""
+        rows = after_first_look(self._look(scene, places[:, :4]), places, scene.hopeless)
+        return after_second_look(
+            self._look(scene, rows[:, :4]), rows, scene.min_px, scene.max_px, scene.hopeless
         )
-        answers = after_second_look(
-            self._look(scene, boxes), boxes, findings, scene.min_px, scene.max_px, sifting.KNOBS
-        )
+
+    def detections(self, scene: _Scene, answers: np.ndarray) -> list[Detection]:
         opinion, bins_deg = self.judge.opinion(answers), self.judge.roll_bins_deg
         opinion = with_edge_places(opinion, self.shapes, self.judge, *scene[:4])
         if not len(opinion.logits):
             return []
         posed = pose_all(self.graphs, self.shapes, scene.atlas, opinion, bins_deg, self.graph_weight)
         return list(map(self._detection, posed))
+
+    def rehearse(self, image: np.ndarray) -> None:
+        """Pose the object in the image's middle, as if it were there."""
+        atlas, (height, width) = Atlas([image]), image.shape[:2]
+        box = np.array([[width / 3, height / 3, height / 3, height / 3]])
+        opinion = self.judge.opinion(self.judge.look(atlas, False, box))._replace(logits=np.full(1, 20.0))
+        (posed,) = pose_all(self.graphs, self.shapes, atlas, opinion, self.judge.roll_bins_deg, 0)
+        Fitter(self.shapes, atlas, self.judge.max_roll_deg).rehearse(posed.pose)
 
     def _detection(self, posed: Posed) -> Detection:
         x, y, side_px, roll_deg = posed.pose.tolist()
@@ -93,14 +102,16 @@ def detect(
     detectors: Sequence[Detector], image: np.ndarray, min_px: float, max_px: float, most_places: int | None
 ) -> list[Detection]:
     """Every candidate of every object."""
-    atlas, grey, found = Atlas([image], octaves_for(max_px / SMALLEST_OBJECT_PX)), is_grey(image), []
+    atlas, grey = Atlas([image], octaves_for(max_px / SMALLEST_OBJECT_PX)), is_grey(image)
+    cores, jobs = max(1, usable_cores() // len(detectors)), []
     for as_grey in (False, True):
         if group := [detector for detector in detectors if (grey or detector.colourless) == as_grey]:
-            scene = _Scene(atlas, as_grey, min_px, max_px, max(1, usable_cores() // len(group)))
+            scene = _Scene(atlas, as_grey, min_px, max_px, cores, hopeless_evidence(len(detectors)))
             places = candidates([detector.cascade for detector in group], atlas, as_grey, min_px, max_px)
-            jobs = [
-                partial(detector.find, scene, rows[:most_places])
-                for detector, rows in zip(group, places, strict=True)
+            jobs += [
+                (detector, scene, rows[:most_places]) for detector, rows in zip(group, places, strict=True)
             ]
-            found += [one for part in parallel_map(call, jobs) for one in part]
-    return found
+    jobs.sort(key=lambda job: -len(job[2]))  # so that the cores finish together
+    answers = unrivalled(parallel_map(lambda job: job[0].judged(*job[1:]), jobs))
+    posings = [partial(job[0].detections, job[1], own) for job, own in zip(jobs, answers, strict=True)]
+    return [one for part in parallel_map(call, posings) for one in part]

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from engine import detector as with_finder
-from engine.boxes import overlaps
+from engine.boxes import overlap, overlaps
+from engine.clutter import clutter_image
 from engine.detection import Detection
 from engine.errors import InputError
 from engine.graphs import detector as graphs_alone
@@ -112,3 +113,15 @@ def search(
         found = _compete(sorted(found, key=lambda one: -one.score))
     kept = (_cut_to(one, *image.shape[:2]) for one in found if one.score >= threshold)
     return sorted((one for one in kept if min(one.box[2:]) >= 1), key=lambda one: -one.score)
+
+
+def warm_up(detectors: Sequence[AnyDetector]) -> None:
+    """Load or compile every kernel that a search may need, so that no later frame waits for one."""
+    image = clutter_image(np.random.default_rng(0), (640, 480))
+    search(detectors, image, None, None, 0)
+    boxes = np.ones((1, 4))
+    overlaps(boxes, boxes)
+    overlap(boxes[0], boxes[0])
+    for detector in detectors:
+        if isinstance(detector, with_finder.Detector):
+            detector.rehearse(image)

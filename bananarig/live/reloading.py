@@ -4,10 +4,8 @@ import logging
 import threading
 from pathlib import Path
 
-import numpy as np
-
 from bananarig.model import Model, load
-from engine.clutter import clutter_image
+from engine.search import warm_up
 from rigs.closable import Closable
 
 _POLL_S = 0.25
@@ -31,8 +29,7 @@ class WatchedModel(Closable):
 
     def _load(self) -> Model:
         model = load(self.path)
-        # The first search loads the kernels and maps its memory; no frame should wait for that.
-        model.detect(clutter_image(np.random.default_rng(0), size=(640, 480)), threshold=0)
+        warm_up(list(model.detectors.values()))
         return model
 
     def _fingerprint(self) -> tuple[int, ...]:

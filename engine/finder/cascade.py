@@ -17,6 +17,9 @@ BLOCK = 32
 """Neighbouring windows that go through a tree together."""
 _WORDS = BLOCK // 4
 _DROPPED = -32768
+_STAGES = ((16, 0.4, 1.5), (48, 0.15, 2.5), (112, 0.06, 3.5), (1 << 30, 1.0, 0.0))
+"""After so many trees, just this share of the blocks goes on, and those that reach this score."""
+_FEWEST_BLOCKS = 8
 
 
 class Trees(NamedTuple):
@@ -51,6 +54,12 @@ class Cascade:
     """The median for pasted examples that were not learned from: high for a distinctive object."""
 
     @cached_property
+    def box_px(self) -> tuple[float, float]:
+        """The box that a window looks for, which is a cell within it all round."""
+        width, height = (max(cells - 2, 1) for cells in self.window)
+        return self.object_px * width / max(width, height), self.object_px * height / max(width, height)
+
+    @cached_property
     def trees(self) -> Trees:
         reach = np.abs(self.leaves).max(axis=1)
         unit = float(max(reach.max() / 127, reach.sum() / 30_000, 1e-6))  # so that sums fit 16 bits
@@ -67,7 +76,7 @@ class Cascade:
 
         `maps` are uint8 [map, channel, row, column].
         """
-        return scan(signed(maps), *self.trees)
+        return scan(signed(maps), self.trees)
 
 
 def repeated(values: np.ndarray) -> np.ndarray:
@@ -120,54 +129,76 @@ def tree_answers(
     return _choose(walk, 1, left, _choose(walk, 3, _twig(walk, 6), _twig(walk, 7)))
 
 
+@inlined
+def _bar(sums: np.ndarray, margin: int, run: int, most_blocks: int, low: int, high: int) -> int:
+    """The lowest score from `low` to `high` that no more than so many blocks reach."""
+    while low < high:
+        middle, blocks = (low + high) >> 1, 0
+        for first in range(margin, margin + run, BLOCK):
+            blocks += any_lane(load(sums, first, BLOCK) > middle - 1)
+        low, high = (middle + 1, high) if blocks > most_blocks else (low, middle)
+    return low
+
+
+@inlined
+def _add_peaks(sums: np.ndarray, first: int, columns: int, peaks: np.ndarray, count: int) -> int:
+    """Note the windows of a block that beat their neighbours; of equals, the first wins."""
+    rival = filled(int16(_DROPPED), BLOCK)
+    for apart in (1, columns - 1, columns, columns + 1):
+        later = max(load(sums, first + apart, BLOCK), _DROPPED + 1) - 1
+        rival = max(rival, max(later, load(sums, first - apart, BLOCK)))
+    if any_lane(load(sums, first, BLOCK) > rival):
+        spare = len(sums) - BLOCK
+        store(sums, spare, rival)
+        for i in range(BLOCK):
+            peaks[count] = first + i
+            count += sums[first + i] > sums[spare + i]
+    return count
+
+
 @kernel
-def scan(
-    maps: np.ndarray,
-    features: np.ndarray,
-    limits: np.ndarray,
-    leaves: np.ndarray,
-    unit: float,
-    floor: int,
-    width: int,
-    height: int,
-) -> np.ndarray:
+def scan(maps: np.ndarray, trees: Trees) -> np.ndarray:
     """As `Cascade.scan`, for `signed` maps."""
-    count, channels, rows, columns = maps.shape
-    down, across = max(rows - height + 1, 0), max(columns - width + 1, 0)
-    offsets = np.empty(limits.shape, np.uint32)
+    (count, channels, rows, columns), (features, limits, leaves, unit, floor, width, height) = (
+        maps.shape,
+        trees,
+    )
+    down, across = rows - height + 1, columns - width + 1
+    if min(down, across) < 1:
+        return np.empty((0, 4))
+    offsets = np.empty(len(limits), np.uint32)
     for tree in range(len(features)):
         for node in range(LEAVES):
             channel, row, column = features[tree, node, 0], features[tree, node, 1], features[tree, node, 2]
             offsets[tree * LEAVES + node] = (channel * rows + row) * columns + column
     # The windows as one run across the rows, with dropped ones all around.
-    margin, run = columns + 1, (down - 1) * columns + across if across else 0
-    starts = np.full(max(run, 0) + 2 * margin + BLOCK, _DROPPED, np.int16)
-    for row in range(down):
-        starts[margin + row * columns : margin + row * columns + across] = 32767
-    sums, rivals, dropped = starts.copy(), np.empty(BLOCK, np.int16), filled(int16(_DROPPED), BLOCK)
-    found, total = np.empty((count * ((down + 1) // 2) * ((across + 1) // 2), 4)), 0
+    margin, run, most = columns + 1, (down - 1) * columns + across, (down + 1) // 2 * ((across + 1) // 2)
+    sums, peaks = np.empty(run + 2 * (margin + BLOCK), np.int16), np.empty(most + 1, np.int64)
+    found, total, dropped = np.empty((count * most, 4)), 0, filled(int16(_DROPPED), BLOCK)
     for image in range(count):
-        for first in range(0, run, BLOCK):
-            window = image * channels * rows * columns + first
-            score, lowest = filled(int16(0), BLOCK), load(starts, margin + first, BLOCK)
-            for tree in range(len(features)):
-                score += converted(tree_answers(maps, window, offsets, limits, leaves, tree), int16)
-                lowest = min(lowest, score)
-                if tree & 3 == 3 and not any_lane(lowest > floor - 1):
-                    break
-            store(sums, margin + first, where(lowest > floor - 1, score, dropped))
+        sums[:] = _DROPPED
+        for row in range(down):
+            sums[margin + row * columns : margin + row * columns + across] = 0
+        start, bar = 0, _DROPPED + 1
+        for last, share, enough in _STAGES:
+            end = min(last, len(features))
+            for first in range(0, run, BLOCK):
+                score, window = load(sums, margin + first, BLOCK), image * channels * rows * columns + first
+                lowest = where(score > bar - 1, filled(int16(32767), BLOCK), dropped)
+                for tree in range(start, end):
+                    if tree & 3 == 0 and not any_lane(lowest > floor - 1):
+                        break
+                    score += converted(tree_answers(maps, window, offsets, limits, leaves, tree), int16)
+                    lowest = min(lowest, score)
+                store(sums, margin + first, where(lowest > floor - 1, score, dropped))
+            start, most_blocks = end, _FEWEST_BLOCKS + int(share * run / BLOCK)
+            bar = _bar(sums, margin, run, most_blocks, floor, min(int(enough / unit), 32_000))
+        count_here = 0
         for first in range(margin, margin + run, BLOCK):
-            rival = dropped
-            for apart in (1, columns - 1, columns, columns + 1):  # of equals, the first wins
-                later = max(load(sums, first + apart, BLOCK), _DROPPED + 1) - 1
-                rival = max(rival, max(later, load(sums, first - apart, BLOCK)))
-            if any_lane(load(sums, first, BLOCK) > rival):
-                store(rivals, 0, rival)
-                for i in range(BLOCK):
-                    if sums[first + i] > rivals[i]:
-                        row, column = divmod(first + i - margin, columns)
-                        found[total, 0], found[total, 3] = image, sums[first + i] * unit
-                        found[total, 1] = (column + width / 2) * CELL_PX
-                        found[total, 2] = (row + height / 2) * CELL_PX
-                        total += 1
+            count_here = _add_peaks(sums, first, columns, peaks, count_here)
+        for at in peaks[:count_here]:
+            row, column = divmod(at - margin, columns)
+            found[total, 0], found[total, 3] = image, sums[at] * unit
+            found[total, 1], found[total, 2] = (column + width / 2) * CELL_PX, (row + height / 2) * CELL_PX
+            total += 1
     return found[:total]

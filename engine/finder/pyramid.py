@@ -22,7 +22,8 @@ _BEYOND_BORDER = 0.3
 """How much of an object may lie outside the image."""
 _TILE_PX = 640
 _SURE_SCORE = 5.0
-_SHARING, _OWN_PLACES = 0.0, 3
+_SAME_PLACE = 0.58
+_SHARING, _OWN_PLACES = 0.45, 3
 _WINDOWS_PER_PLACE, _LEAN_WINDOWS, _LEAST_PLACES = 600, 12_000, 12
 
 
@@ -114,15 +115,15 @@ def _level(pixels: np.ndarray, octaves: np.ndarray, tile: _Tile, grey: bool) -> 
 
 
 @kernel
-def _in_image(found: np.ndarray, tile: _Tile, object_px: float) -> np.ndarray:
-    """A scan's findings as rows of a square box and the score."""
+def _in_image(found: np.ndarray, tile: _Tile, width_px: float, height_px: float) -> np.ndarray:
+    """A scan's findings as rows of a box and the score."""
     places = np.empty((len(found), 5))
     for n in range(len(found)):
-        places[n, 0] = (tile.left + found[n, 1] - object_px / 2) * tile.step_px
-        places[n, 1] = (tile.top + found[n, 2] - object_px / 2) * tile.step_px
+        places[n, 0] = (tile.left + found[n, 1] - width_px / 2) * tile.step_px
+        places[n, 1] = (tile.top + found[n, 2] - height_px / 2) * tile.step_px
         places[n, 2], places[n, 3], places[n, 4] = (
-            object_px * tile.step_px,
-            object_px * tile.step_px,
+            width_px * tile.step_px,
+            height_px * tile.step_px,
             found[n, 3],
         )
     return places
@@ -131,12 +132,12 @@ def _in_image(found: np.ndarray, tile: _Tile, object_px: float) -> np.ndarray:
 def candidates(
     cascades: Sequence[Cascade], atlas: Atlas, grey: bool, min_px: float, max_px: float
 ) -> list[np.ndarray]:
-    """For each cascade, its best places in the atlas's first image: rows of a square box and the score."""
+    """For each cascade, its best places in the atlas's first image: rows of a box and the score."""
 
     def scan_tile(job: tuple[_Tile, list[int]]) -> list[np.ndarray]:
         tile, users = job
         maps = _level(atlas.pixels, atlas.table[0], tile, grey)
-        return [_in_image(scan(maps, *cascades[i].trees), tile, cascades[i].object_px) for i in users]
+        return [_in_image(scan(maps, cascades[i].trees), tile, *cascades[i].box_px) for i in users]
 
     jobs = list(_tiles(cascades, atlas.sizes[0].tolist(), min_px, max_px))
     found: list[list[np.ndarray]] = [[] for _ in cascades]
@@ -149,5 +150,5 @@ def candidates(
     for cascade, parts, count in zip(cascades, found, windows, strict=True):
         rows = np.concatenate(parts)
         limit = _worth_a_look(cascade, rows[:, 4], count)
-        best.append(rows[suppress(rows, rows[:, 4].copy(), 0.55, 2.0, limit)])
+        best.append(rows[suppress(rows, rows[:, 4].copy(), _SAME_PLACE, 2.0, limit)])
     return _shared_out(best)

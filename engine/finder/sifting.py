@@ -1,69 +1,98 @@
 """From the judge's answers to the few places that go on. Evidence is in the judge's log odds."""
 
+import math
+
 import numpy as np
 
-from engine.boxes import overlap, suppress
+from engine.boxes import intersection, overlap, suppress
 from engine.finder.judge import BOX, BOX_SIZE, CENTRE, SCORE
 from engine.jit import kernel
 
-_SECOND_LOOK_WEIGHT = 0.65
-_SAME_OBJECT, _VOTE_SHARPNESS = 0.4, 0.15
-KNOBS = np.array([0.6, 2.0, -3.0, -100.0, 8.0, 1.0, 0.0])
+_CASCADE_WEIGHT, _SECOND_LOOK_WEIGHT = 1.2, 0.65
+_SAME_OBJECT, _MOSTLY_INSIDE = 0.45, 0.7
+_VOTING_OVERLAP, _VOTE_SHARPNESS, _EVIDENCE_PER_LOG_VOTE = 0.4, 0.15, 2.0
+_BORROWING, _MOST_BORROWED = 1.5, 8.0
+_LIKELY, _PLACES_PER_DOUBTFUL = 3.0, 5
+_WON, _CLEAR_LEAD = 8.0, 6.0
+
+
+def hopeless_evidence(objects: int) -> float:
+    """Below this a place is given up. The more objects a model has, the less likely each is in sight."""
+    return -4 + 2 * math.log(objects)
 
 
 @kernel
-def _worth_pursuing(evidence: np.ndarray, K: np.ndarray) -> int:
-    """How many of the best places go on: all likely ones, a few doubtful ones, and the very best."""
-    likely = hopeful = possible = 0
+def _worth_pursuing(evidence: np.ndarray, hopeless: float) -> int:
+    """How many of the best places go on: all likely ones, and a few doubtful ones."""
+    likely = hopeful = 0
     for value in evidence:
-        likely, hopeful, possible = (
-            likely + (value > K[5]),
-            hopeful + (value > K[2]),
-            possible + (value > K[3]),
-        )
-    return max(min(possible, 1), min(hopeful, likely + 1 + len(evidence) // int(K[4])))
+        likely, hopeful = likely + (value > _LIKELY), hopeful + (value > min(hopeless, _LIKELY))
+    return min(hopeful, likely + 1 + len(evidence) // _PLACES_PER_DOUBTFUL)
 
 
 @kernel
-def after_first_look(
-    answers: np.ndarray, cascade_scores: np.ndarray, K: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The boxes that are worth a second look, and for each the judge's logit and the further evidence.
+def after_first_look(answers: np.ndarray, places: np.ndarray, hopeless: float) -> np.ndarray:
+    """What is worth a second look, as rows of a box, its evidence, and that of its votes.
 
     Each box is the mean of those that overlap it. Their number is evidence too: an object draws the looks
     from all around to one box, and clutter scatters them.
     """
-    boxes, evidence = answers[:, BOX:CENTRE].copy(), answers[:, SCORE] + K[0] * cascade_scores
-    chosen = suppress(boxes, evidence, 0.45, 2.0, _worth_pursuing(evidence, K))
-    means, findings = np.zeros((len(chosen), 4)), np.empty((len(chosen), 2))
+    boxes, evidence = answers[:, BOX:CENTRE].copy(), np.empty(len(answers))
+    for n in range(len(answers)):
+        evidence[n] = answers[n, SCORE] + _CASCADE_WEIGHT * places[n, 4]
+    chosen = suppress(boxes, evidence, _SAME_OBJECT, 2.0, _worth_pursuing(evidence, hopeless))
+    rows = np.zeros((len(chosen), 6))
     for n, index in enumerate(chosen):
         votes = 0.0
         for voter in range(len(boxes)):
-            if voter == index or overlap(boxes[index], boxes[voter]) > _SAME_OBJECT:
+            if voter == index or overlap(boxes[index], boxes[voter]) > _VOTING_OVERLAP:
                 weight = np.exp(_VOTE_SHARPNESS * min(evidence[voter] - evidence[index], 0.0))
                 votes += weight
                 for k in range(4):
-                    means[n, k] += weight * boxes[voter, k]
+                    rows[n, k] += weight * boxes[voter, k]
         for k in range(4):
-            means[n, k] /= votes
-        findings[n, 0], findings[n, 1] = evidence[index], K[1] * np.log(votes) - K[6]
-    return means, findings
+            rows[n, k] /= votes
+        rows[n, 4], rows[n, 5] = evidence[index], _EVIDENCE_PER_LOG_VOTE * np.log(votes)
+    return rows
 
 
 @kernel
 def after_second_look(
-    answers: np.ndarray, boxes: np.ndarray, findings: np.ndarray, min_px: float, max_px: float, K: np.ndarray
+    answers: np.ndarray, earlier: np.ndarray, min_px: float, max_px: float, hopeless: float
 ) -> np.ndarray:
-    """The answers that are worth posing, best first, with both looks' box and all evidence as the score."""
-    evidence, merged = np.empty(len(answers)), np.empty_like(boxes)
+    """The answers that are worth posing, with both looks' box, and all evidence as the score."""
+    evidence, boxes = np.empty(len(answers)), np.empty((len(answers), 4))
     for n in range(len(answers)):
         for k in range(4):
-            answers[n, BOX + k] = merged[n, k] = boxes[n, k] + _SECOND_LOOK_WEIGHT * (
-                answers[n, BOX + k] - boxes[n, k]
-            )
-        logit = findings[n, 0] + _SECOND_LOOK_WEIGHT * (answers[n, SCORE] - findings[n, 0])
+            boxes[n, k] = earlier[n, k] + _SECOND_LOOK_WEIGHT * (answers[n, BOX + k] - earlier[n, k])
+            answers[n, BOX + k] = boxes[n, k]
+        evidence[n] = (
+            earlier[n, 4] + _SECOND_LOOK_WEIGHT * (answers[n, SCORE] - earlier[n, 4]) + earlier[n, 5]
+        )
         # A box is only an estimate, so one beyond the size range fades out rather than being cut off.
         side_px = max(answers[n, BOX_SIZE], answers[n, BOX_SIZE + 1])
-        excess = max(min_px / side_px, side_px / max_px)
-        answers[n, SCORE] = evidence[n] = logit + findings[n, 1] - 12 * np.log(max(excess / 1.1, 1))
-    return answers[suppress(merged, evidence, 0.35, 0.7, _worth_pursuing(evidence, K))]
+        evidence[n] -= 12 * np.log(max(min_px / side_px / 1.1, side_px / max_px / 1.1, 1))
+    kept = suppress(boxes, evidence, _SAME_OBJECT, _MOSTLY_INSIDE, _worth_pursuing(evidence, hopeless))
+    for rank, n in enumerate(kept):  # a faint find that reaches into a clear one has borrowed from it
+        borrowed = 0.0
+        for better in kept[:rank]:
+            share = intersection(boxes[n], boxes[better]) / max(boxes[n, 2] * boxes[n, 3], 1e-9)
+            borrowed = max(borrowed, share * min(evidence[better] - evidence[n], _MOST_BORROWED))
+        answers[n, SCORE] = evidence[n] - _BORROWING * borrowed
+    return answers[kept]
+
+
+@kernel
+def _unbeaten(own: np.ndarray, rivals: np.ndarray, hopeless: float) -> np.ndarray:
+    stays = own[:, SCORE] > min(hopeless, _LIKELY)
+    for rival in rivals:
+        for n in range(len(own) if rival[SCORE] > _WON else 0):
+            if rival[SCORE] > own[n, SCORE] + _CLEAR_LEAD:
+                stays[n] &= overlap(own[n, BOX:CENTRE], rival[BOX:CENTRE]) <= 0.5
+    return np.flatnonzero(stays)
+
+
+def unrivalled(answers: list[np.ndarray]) -> list[np.ndarray]:
+    """Each object's answers, less those at a place that another has clearly won."""
+    rivals, hopeless = np.concatenate([own[:, :CENTRE] for own in answers]), hopeless_evidence(len(answers))
+    return [own[_unbeaten(own, rivals, hopeless)] for own in answers]

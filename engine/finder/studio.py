@@ -78,7 +78,8 @@ class Studio:
         A `forged` object keeps its outline and surroundings, but is filled with something else.
         """
         count, everyone = len(box_sides), np.arange(len(box_sides))
-        poses = self.sprites.random_poses(rng, count, self.max_roll_deg, self.mirror, stretch=0.04)
+        stretch = 0.075 - 0.035 * self.sprites.masked.mean()  # boxed photos leave more views unseen
+        poses = self.sprites.random_poses(rng, count, self.max_roll_deg, self.mirror, stretch)
         sides = box_sides / poses.box_size.max(axis=1)
         centres, box_sizes = box_centres - poses.box_centre * sides[:, None], poses.box_size * sides[:, None]
         grey = self.sprites.grey[poses.sprite] | (rng.random(count) < _GREY_SHARE)
@@ -86,7 +87,7 @@ class Studio:
         prints = pixels.copy()
         objects = self.sprites.cut(poses, sides, centres, frame, in_context=rng.random(count) < 0.5)
         # A few boxed photos seldom show every side, so fake a turn: slide the inside across the outline.
-        turns = rng.normal(0, 0.22, count).clip(-0.48, 0.48) * ~self.sprites.masked[poses.sprite]
+        turns = rng.normal(0, 0.36, count).clip(-0.48, 0.48) * ~self.sprites.masked[poses.sprite]
         _turn(objects, frame.to_pixels(box_centres)[:, 0], box_sizes[:, 0] * frame.zoom[0] * 0.55, turns)
         light_objects(objects, rng, grey)
         paste(pixels, everyone, objects, objects)

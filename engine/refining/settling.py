@@ -164,6 +164,15 @@ class Fitter:
         )
         return self._unexplained(fit for fits in found for fit in fits)
 
+    def rehearse(self, pose: np.ndarray) -> None:
+        """Take the steps that only a real object leads to."""
+        for member, view in enumerate(self._views):
+            if view.fittable:
+                fit = self._fit(member, self.nearby(member, pose).pose, 1.0)._replace(support=1.0)
+                if self._shapes.flat:
+                    self.evidence(self._rightly_turned(fit))
+                    self._borrows(fit, fit)
+
     def evidence(self, fit: Fit) -> float:
         """What a flat part's fit adds to the judge's log odds; capped, so the judge can veto a look-alike."""
         evidence = min(_EVIDENCE_PER_SUPPORT * (fit.support - _CHANCE_SUPPORT), _MOST_EVIDENCE)
