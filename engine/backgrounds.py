@@ -17,6 +17,7 @@ _LEAST_OBJECT_PX, _MOST_OBJECT_PX = 24, 400
 MAX_PHOTOS = 240
 _PHOTO_PX = 480
 _CLUTTER_PX = 288
+_STRETCH = 0.45
 _CLUTTER_WEIGHT = 1.6
 
 
@@ -124,6 +125,12 @@ class Backgrounds:
         )
         linear = turning(turn) * side_px[:, None, None]
         linear[:, :, 0] *= np.where(natural, 1, rng.choice([-1, 1], count))[:, None]
+        # Streets, shelves and poles make long lines, which other pictures get by stretching.
+        stretch = np.exp(rng.normal(0, _STRETCH, count) * (~natural & (rng.random(count) < 0.5)))
+        linear *= (
+            np.column_stack([stretch, 1 / stretch])[:, None]
+            / np.maximum(stretch, 1 / stretch)[:, None, None] ** 0.5
+        )
         slack = np.maximum(sizes - 0.8 * extent * side_px[:, None], 0)
         centres = sizes / 2 + slack * rng.uniform(-0.5, 0.5, (count, 2))
         colours = random_colours(rng, count, 1.1, grey)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 _LETTERS = string.ascii_letters + string.digits
-_SOLID_SHARE = 0.6
+_SOLID_SHARE, _FOLIAGE_SHARE = 0.6, 0.3
 _THING_SHARE, _THING_RADII_PX = 0.25, (14, 36)
 """Shapes about as large as an object is searched for, which the power law alone makes too rare."""
 _SQUARE = np.array([[[-1.0, -1], [1, -1], [1, 1], [-1, 1]]])
@@ -99,7 +99,7 @@ def _draw_leaf(
         points = _SQUARE if kind < 0.8 else outline[:, : rng.integers(3, 60)]
         cv2.polylines(image, at(points), kind < 0.8, colour, thickness)
     elif kind < 0.93:  # slats, keys or windows
-        across, down = rng.integers(2, 9), (1, 1, 2, 4)[rng.integers(4)]
+        across, down = int(rng.integers(2, 9)), (1, 1, 2, 4)[rng.integers(4)]
         cells = np.indices((across, down)).T.reshape(-1, 1, 2)
         tiles = (2 * cells + 1 + _SQUARE * rng.uniform(0.3, 0.85)) / (across, down) - 1
         cv2.fillPoly(image, at(1.5 * tiles), colour)
@@ -146,6 +146,11 @@ def clutter_image(
         for i in leaves.tolist():
             _draw_leaf(image, rng, kinds[i], places[i], colours[i], outlines[i])
         shade = 1 + rng.uniform(0.03, 0.2) * cloud(rng, size, rng.uniform(0.5, 1.0))
+        if layer == 1 and rng.random() < _FOLIAGE_SHARE:
+            dapples = np.sign(cloud(rng, size, rng.uniform(1.1, 1.6)) - rng.uniform(0, 0.7))
+            shade *= np.where(
+                cloud(rng, size, 0.5) > 0.2, 0.7 + np.float32(rng.uniform(0.3, 0.6)) * dapples, 1
+            )
         image = cv2.multiply(image, cv2.merge([shade] * 3), dtype=cv2.CV_8U)
         image = cv2.GaussianBlur(image, (7 - 2 * layer,) * 2, rng.uniform(0.4, 1.8 - 0.5 * layer))
     return image

@@ -16,7 +16,7 @@ _ROUNDS = (32, 128, 256)
 _POSITIVES, _HELD_OUT = 8000, 300
 _NEGATIVES_PER_ROUND = 5000
 _CANVASES, _CANVAS_PX = 600, 192
-_FLOOR = -2.0
+_FLOOR = -3.0
 _MARGIN_CELLS = 2
 """Around a window, so that its cells are normalised as they are within an image."""
 
@@ -38,8 +38,8 @@ def _windows_at(maps: np.ndarray, found: np.ndarray, window: np.ndarray) -> np.n
 
 
 def learn_cascade(studio: Studio, rng: np.random.Generator) -> Cascade:
-    # A thin object is searched on finer levels, so that it covers about as many cells as any other.
-    levels = np.clip(np.round(LEVELS_PER_OCTAVE * np.log2(0.8 / np.sqrt(studio.extent.prod()))), 0, 3)
+    # A thin object is searched on finer levels, so that it is as many cells across as any other.
+    levels = np.clip(np.round(LEVELS_PER_OCTAVE * np.log2(0.6 / studio.extent.min())), 0, 3)
     object_px = float(SMALLEST_OBJECT_PX * 2 ** (levels / LEVELS_PER_OCTAVE))
     window = np.round(studio.extent * object_px / CELL_PX).astype(int) + 2
     frame = Frame(tuple(((window + 2 * _MARGIN_CELLS) * CELL_PX).tolist()), (object_px, object_px))

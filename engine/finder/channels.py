@@ -28,7 +28,7 @@ _ENERGY_FLOOR = 0.25
 _MEAN = ORIENTATIONS + 3
 """Where the mean magnitude is kept, after the magnitudes, luminance and colours."""
 _SLACK = 2 * STRIP
-"""Around a plane, for the taps and the last strip. Rows follow each other, so the outermost cells are spoilt."""
+"""Around a plane, for the taps and the last strip. Rows follow each other, which spoils the outer cells."""
 
 
 @inlined
@@ -48,7 +48,7 @@ def _store_opponents(pixels: Lanes, colour: float, planes: np.ndarray, at: int, 
 
 @inlined
 def _fill_planes(image: np.ndarray, colourless: bool, filtered: int, planes: np.ndarray) -> None:
-    """Each plane as four sub-images, by the parity of row and column. Two of them suffice for mean colours."""
+    """Each plane as four sub-images, by the parity of row and column. Two suffice for mean colours."""
     height, width = image.shape
     pitch, phase_size, colour = width // 2, image.size // 4, float32(not colourless)
     for y in range(height):

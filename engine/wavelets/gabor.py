@@ -1,7 +1,7 @@
 """The filter bank of the 8 straight, smallest bananas (paper §3), from which all else is derived.
 
 Their envelope is round, so each is separable, and orientations α and π - α share their passes.
-An image is filtered in narrow strips from top to bottom, so that the first pass stays in the first-level cache.
+An image is filtered in narrow strips from top to bottom, so that the first pass stays in the cache.
 """
 
 from functools import lru_cache

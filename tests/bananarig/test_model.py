@@ -2,6 +2,8 @@
 
 import io
 import json
+import subprocess
+import sys
 import zipfile
 from itertools import islice
 
@@ -203,3 +205,20 @@ def test_a_model_with_any_array_damaged_is_refused_or_runs(can_model_path, sight
         assert all(
             0 <= one.score <= 1 for one in bananarig.Model(detectors).detect(sightings[0].image, 90, 250, 0)
         )
+
+
+def test_after_warming_up_no_kernel_is_left_to_load(can_model_path, sightings, tmp_path):
+    np.save(tmp_path / "image.npy", sightings[0].image)
+    program = """
+import gc, sys, numpy, bananarig
+from engine.search import warm_up
+def loaded():
+    return sum(len(one.signatures) for one in gc.get_objects() if type(one).__name__ == "CPUDispatcher")
+model = bananarig.load(sys.argv[1])
+warm_up(list(model.detectors.values()))
+before = loaded()
+assert before and model.detect(numpy.load(sys.argv[2])) and loaded() == before
+"""
+    subprocess.run(
+        [sys.executable, "-c", program, can_model_path, tmp_path / "image.npy"], check=True, timeout=280
+    )

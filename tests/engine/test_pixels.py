@@ -57,7 +57,7 @@ def test_a_grey_jpeg_in_three_channels_is_grey():
 def test_suppression_keeps_exactly_the_boxes_that_no_better_kept_one_overlaps(seed):
     rng = np.random.default_rng(seed)
     boxes, scores = rng.uniform(5, 40, (20, 4)), rng.random(20)
-    kept = suppress(boxes, scores, 0.3).tolist()
+    kept = suppress(boxes, scores, 0.3, 2.0, 20).tolist()
     for index in range(20):
         beaten = any(
             scores[other] > scores[index] and overlap(boxes[index], boxes[other]) > 0.3 for other in kept

@@ -97,3 +97,15 @@ def test_tiles_hold_every_window_exactly_once(length_px, window_cells):
     ]
     assert starts == list(range(-12, starts[-1] + 1, CELL_PX))
     assert starts[-1] + window_px >= length_px + 12
+
+
+def test_narrowing_the_scan_keeps_the_best_window_and_every_clear_one():
+    features = np.zeros((200, LEAVES, 3), np.uint8)
+    thresholds = np.tile(np.uint8([0, 128, 64, 192, 32, 96, 160, 224, *range(16, 256, 32)]), (200, 1))
+    leaves = np.tile(np.float32(np.arange(LEAVES) - 7.5) / 60, (200, 1))  # a window scores by its brightness
+    cascade, rng = Cascade(32, (3, 3), features, thresholds, leaves, -50.0, 0), np.random.default_rng(0)
+    maps = np.uint8(rng.integers(100, size=(1, 1, 90, 90)))
+    maps[0, 0, 40, 50] = 140
+    assert max(cascade.scan(maps).tolist(), key=lambda row: row[3])[1:3] == [51.5 * CELL_PX, 41.5 * CELL_PX]
+    maps[0, 0, :88:2, :88:2] = 255
+    assert len(cascade.scan(maps)) == 44 * 44

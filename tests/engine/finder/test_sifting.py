@@ -1,0 +1,36 @@
+import numpy as np
+
+from engine.finder.judge import BOX, CENTRE, ROLLS, SCORE
+from engine.finder.sifting import after_first_look, after_second_look, unrivalled
+
+
+def answers(*rows):
+    """From rows of a logit and a square's x."""
+    out = np.zeros((len(rows), ROLLS))
+    out[:, SCORE], out[:, BOX:CENTRE] = [logit for logit, _ in rows], [(x, 0, 50, 50) for _, x in rows]
+    return out
+
+
+def sifted(*rows):
+    earlier = after_first_look(answers(*rows), np.zeros((len(rows), 5)), -4.0)
+    return after_second_look(answers(*earlier[:, [4, 0]]), earlier, 40.0, 60.0, -4.0)[:, [SCORE, BOX]]
+
+
+def test_looks_that_agree_outweigh_a_single_one_and_give_their_mean():
+    (agreed, x), (single, _) = sifted((5, 300), (4, 96), (4, 100), (4, 104))
+    assert agreed > single == 5 and x == 100
+
+
+def test_a_faint_find_loses_only_where_it_reaches_into_a_clear_one():
+    _, beside, apart = sifted((12, 100), (4, 130), (3.9, 300))
+    assert beside[0] < 1 and apart[0] == 3.9
+
+
+def test_nothing_comes_of_hopeless_places_or_none():
+    assert len(sifted((-9, 0), (-7, 100))) == 0
+    assert len(after_first_look(np.zeros((0, ROLLS)), np.zeros((0, 5)), -4.0)) == 0
+
+
+def test_a_place_goes_to_one_object_only_if_it_leads_clearly():
+    kept = unrivalled([answers((15, 0), (15, 200)), answers((5, 2), (13, 202), (5, 400))])
+    assert [own[:, BOX].tolist() for own in kept] == [[0, 200], [202, 400]]
