@@ -21,7 +21,7 @@ from engine.posing import Posed, pose_all, with_edge_places
 from engine.refining.settling import Fitter
 from engine.refining.shapes import Shapes
 
-_EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = 4, 2
+_EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = 5.5, 2
 """The judge learns from as many objects as false places, while a search meets far more of the latter."""
 
 
@@ -94,7 +94,7 @@ class Detector:
 
     def _score(self, evidence: float) -> float:
         # A distinctive cut-out scores so high that a middling place is more likely a look-alike.
-        even = max(_EVEN_EVIDENCE, 0.6 * self.judge.typical_logit if self.shapes.edges.size else 0)
+        even = max(_EVEN_EVIDENCE, 2.7 + 0.6 * self.judge.typical_logit if self.shapes.edges.size else 0)
         return 1 / (1 + math.exp(min(max((even - evidence) / _EVIDENCE_PER_LOG_ODDS, -30), 30)))
 
 
