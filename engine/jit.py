@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OUR_PACKAGES = ("engine.", "acquisition.", "firmware_sim.", "bananarig.")
 # Fast maths without its promise that no value is NaN or infinite.
@@ -28,12 +29,12 @@ np.empty(30_000_000, np.uint8)
 _OPTIONS = {"nogil": True, "fastmath": _RELAXED, "error_model": "numpy"}
 
 
-def inlined(function: Callable[..., Any]) -> Any:
+def inlined(function: Function) -> Function:
     """A step of an inner loop, which becomes part of the kernels that call it. It cannot make arrays."""
     return numba.njit(function, forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Function) -> Function:
     """Compile a function: cached on disk, and free of the interpreter lock so that threads can share work."""
     compiled = numba.njit(function, **_OPTIONS)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written

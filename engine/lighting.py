@@ -134,5 +134,5 @@ def photograph(patches: np.ndarray, rng: np.random.Generator) -> None:
         sigma_px = rng.uniform(0.7, 1.7)
         taps = 2 * round(2 * sigma_px) + 1
         patches[some] = packed(cv2.GaussianBlur(tall, (taps, taps), sigma_px)).reshape(len(some), -1, width)
-    starts = rng.integers(_GRAIN_PIXELS, size=count)
+    starts = rng.integers(_GRAIN_PIXELS, size=(count,))
     _blur_and_grain(patches.view(np.uint8), np.rint(lenses).astype(np.int16), starts, _grain())

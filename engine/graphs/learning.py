@@ -30,10 +30,8 @@ class Learned(NamedTuple):
     """The graphs, and how the examples were shared out among them."""
 
     graphs: ObjectGraphs
-    graph_of_example: np.ndarray
-    """[mirrored, example]; a single row unless mirror images count."""
     member_of_example: np.ndarray
-    """Likewise."""
+    """[mirrored, example]; a single row unless mirror images count."""
 
 
 class Teacher:
@@ -59,9 +57,8 @@ class Teacher:
             arrays, own = lesson.graph(samples)
             members[samples] = own + sum(len(part.members) for part in parts)
             parts.append(arrays)
-        shape = -1, len(self.samples.examples)
         graphs = ObjectGraphs(settings, lesson.geometry, join(parts))
-        return Learned(graphs, self.groups.reshape(shape), members.reshape(shape))
+        return Learned(graphs, members.reshape(-1, len(self.samples.examples)))
 
 
 class _Lesson:

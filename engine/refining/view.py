@@ -30,7 +30,8 @@ class ViewEdges:
     @cached_property
     def points(self) -> np.ndarray:
         """As in `edges.py`, with any leading part well spread."""
-        return np.ascontiguousarray(self.rows[_spread(self.rows, self.rows[:, 4:].any(axis=1))].T)
+        printed = np.count_nonzero(self.rows[:, 4:], axis=1) > 0
+        return np.ascontiguousarray(self.rows[_spread(self.rows, printed)].T)
 
     @cached_property
     def facings(self) -> np.ndarray:

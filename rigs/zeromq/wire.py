@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 import cv2
 import numpy as np
-from PIL import JpegImagePlugin, PngImagePlugin
+from PIL import Image, JpegImagePlugin, PngImagePlugin
 from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from rigs.errors import RigError
@@ -122,6 +122,8 @@ def _compressed_size(data: bytes) -> tuple[int, int]:
     file = io.BytesIO(data[:_MAX_METADATA_BYTES])
     try:
         size = (PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile)(file).size
+    except Image.DecompressionBombError as error:
+        raise BadMessage(f"the image has far too many pixels; the limit is {MAX_PIXELS:,}") from error
     except (OSError, SyntaxError, ValueError, struct.error) as error:
         raise BadMessage("the image is neither JPEG nor PNG, and the header gives no shape") from error
     if data.rfind(b"IEND" if is_png else b"\xff\xd9") < file.tell():

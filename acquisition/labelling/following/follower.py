@@ -47,7 +47,7 @@ class Follower:
         matrices[:, [0, 1], [0, 1]] = steps
         matrices[:, :, 2] = self.box[:2] + (self.box[2:] - steps * _PATCH_PX) / 2
         patches = self._atlas.cut(np.zeros(len(zooms), int), matrices, (_PATCH_PX, _PATCH_PX))
-        cells = channels(patches, np.full(len(zooms), self._grey)).astype(np.float32)
+        cells = channels(patches, np.full(len(zooms), self._grey), False).astype(np.float32)
         cells = (cells - cells.mean(axis=(2, 3), keepdims=True)) * _WINDOW
         return fft.rfft2(cells / (np.sqrt(np.square(cells).sum() / len(zooms)) + 1))
 

@@ -7,7 +7,8 @@ from engine.finder.sifting import after_first_look, after_second_look, unrivalle
 def answers(*rows):
     """From rows of a logit and a square's x."""
     out = np.zeros((len(rows), ROLLS))
-    out[:, SCORE], out[:, BOX:CENTRE] = [logit for logit, _ in rows], [(x, 0, 50, 50) for _, x in rows]
+    for answer, (logit, x) in zip(out, rows, strict=True):
+        answer[SCORE], answer[BOX:CENTRE] = logit, (x, 0, 50, 50)
     return out
 
 

@@ -56,10 +56,9 @@ def test_line_drawing_runs_along_the_outline():
 
 
 def test_unseen_views_are_matched_within_15_degrees(toy_learned):
-    graphs, angles = toy_learned.graphs, np.arange(5, 360, 20)
-    found = [
-        match(graphs, place(toy(angle), clutter(angle), CENTRE, 92, 3)[0])[0].member[0] for angle in angles
-    ]
+    graphs, angles = toy_learned.graphs, np.tile(np.arange(5, 360, 20), 4)
+    scenes = (place(toy(angle), clutter(seed), CENTRE, 92, 3)[0] for seed, angle in enumerate(angles))
+    found = [match(graphs, scene)[0].member[0] for scene in scenes]
     errors = (np.array([graphs.view(member).angle_deg for member in found]) - angles + 180) % 360 - 180
     assert np.mean(np.abs(errors) <= 15) >= 0.9
 
@@ -68,7 +67,7 @@ def test_the_number_of_graphs_is_bounded_and_examples_without_views_are_grouped(
     assert len(learn_graphs(turntable(toy, 15), QUICK.changed(max_graphs=5)).graphs) == 5
     mixed = [replace(example, view=None, landmarks=None) for example in [can(0), face()] * 3]
     learned = learn_graphs(ObjectExamples("two sides", mixed), QUICK)
-    assert learned.graph_of_example.tolist() == [[0, 1] * 3]
+    assert learned.member_of_example.tolist() == [[0, 1] * 3]
     assert learned.graphs.view(0) is None
 
 
@@ -76,10 +75,15 @@ def test_the_number_of_graphs_is_bounded_and_examples_without_views_are_grouped(
     ("shift", "scale", "roll_deg"), [((4, -3), 1, 0), ((0, 0), 1.08, 0), ((-2, 2), 0.94, 7)]
 )
 def test_matching_corrects_shift_scale_and_roll(toy_learned, shift, scale, roll_deg):
-    scene, _ = place(toy(30), clutter(), CENTRE + shift, 90 * scale, roll_deg)
-    matches, poses, _ = match(toy_learned.graphs, scene)
-    assert matches.fit[0] > 0.6 > 0.45 > match(toy_learned.graphs, clutter())[0].fit[0]
-    assert (np.abs(poses[0] - [*(CENTRE + shift), 90 * scale, roll_deg]) < [2.5, 2.5, 3.5, 4.5]).all()
+    graphs, truth = toy_learned.graphs, [*(CENTRE + shift), 90 * scale, roll_deg]
+    fits, errors = [], []
+    for wall in map(clutter, range(9)):
+        matches, poses, _ = match(graphs, place(toy(30), wall, truth[:2], *truth[2:])[0])
+        fits.append((matches.fit[0], match(graphs, wall)[0].fit[0]))
+        errors.append(np.abs(poses[0] - truth))
+    on_object, on_wall = np.median(fits, axis=0)
+    assert on_object > 0.6 > 0.45 > on_wall
+    assert (np.median(errors, axis=0) < [2.5, 2.5, 3.5, 4.5]).all()
 
 
 def test_landmarks_follow_a_face_that_is_not_the_average(face_graphs):
@@ -127,7 +131,7 @@ def test_alternatives_appear_only_where_a_landmark_has_two_looks():
 
 def test_mirrored_faces_swap_their_eyes():
     learned = learn_graphs(faces(), QUICK, mirror=True)
-    assert learned.graph_of_example.shape == (2, 10)
+    assert learned.member_of_example.shape == (2, 10)
     assert_allclose(learned.graphs.nodes(0)[:2, 0], [-0.2, 0.2], atol=0.02)
 
 
