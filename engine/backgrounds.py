@@ -18,7 +18,9 @@ MAX_PHOTOS = 240
 _PHOTO_PX = 480
 _CLUTTER_PX = 288
 _STRETCH = 0.45
-_CLUTTER_WEIGHT = 1.6
+"""The spread of a view's stretch, as a logarithm."""
+_OWN_WEIGHT, _GIVEN_WEIGHT, _CLUTTER_WEIGHT = 0.7, 1.4, 1.6
+"""How often views come from each kind of picture, given enough of it."""
 
 
 def _shrunk(photo: np.ndarray, side_px: float) -> tuple[np.ndarray, float]:
@@ -90,9 +92,8 @@ class Backgrounds:
     ) -> None:
         given = [_shrunk(photo, _PHOTO_PX)[0] for photo in evenly([*photos, *subject.negatives], MAX_PHOTOS)]
         own = _own_photos(subject, rng)
-        borrowing = (
-            0.3 if subject.examples[0].mask is None else 0.7
-        )  # an unseen side is much like such clutter
+        # Boxed photos miss some sides, and those look much like clutter in the object's colours.
+        borrowing = 0.3 if subject.examples[0].mask is None else 0.7
         seeds = rng.spawn(56 if len(given) > 40 else 90)
         clutter = parallel_map(
             lambda seed: clutter_image(
@@ -101,8 +102,8 @@ class Backgrounds:
             seeds,
         )
         groups = [
-            (len(own), 0.7 * min(1, len(own) / 8)),
-            (len(given), 1.4 * min(1, len(given) / 40)),
+            (len(own), _OWN_WEIGHT * min(1, len(own) / 8)),
+            (len(given), _GIVEN_WEIGHT * min(1, len(given) / 40)),
             (len(clutter), _CLUTTER_WEIGHT),
         ]
         shares = np.concatenate([np.full(count, share / max(count, 1)) for count, share in groups])

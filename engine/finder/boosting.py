@@ -99,9 +99,8 @@ class Booster:
         # New negatives are those that scored high: recentre, or the next trees would just lower every score.
         sums -= (np.quantile(sums[positive], 0.15) + np.quantile(sums[~positive], 0.85)) / 2
         while len(self.leaves) < total_trees:
-            weights = 1 / (
-                1 + np.exp(np.minimum(signs * sums, 30))
-            )  # logistic, so hopeless samples do not take over
+            # Logistic, so that hopeless samples do not take over.
+            weights = 1 / (1 + np.exp(np.minimum(signs * sums, 30)))
             cumulative = np.cumsum(weights, dtype=np.float64)
             marks = (np.arange(_DRAWN_SAMPLES) + self._rng.random()) * cumulative[-1] / _DRAWN_SAMPLES
             drawn = np.minimum(np.searchsorted(cumulative, marks), len(weights) - 1)

@@ -23,7 +23,9 @@ _BEYOND_BORDER = 0.3
 _TILE_PX = 640
 _SURE_SCORE = 5.0
 _SAME_PLACE = 0.58
+"""The overlap beyond which the judge would see the same in two windows."""
 _SHARING, _OWN_PLACES = 0.45, 3
+"""n objects get n ** (1 - _SHARING) times the looks of one, and each at least its own few."""
 _WINDOWS_PER_PLACE, _LEAN_WINDOWS, _LEAST_PLACES = 600, 12_000, 12
 
 

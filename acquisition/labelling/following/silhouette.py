@@ -21,6 +21,7 @@ _MOST_FILL = 0.6
 _SPANNING_IOU = 0.75
 _LEAST_LIKENESS = 0.6
 _MOST_LEFT_OVER = 0.1
+_LEFT_BEHIND_ODDS = 50
 
 
 class Outline(NamedTuple):
@@ -85,6 +86,15 @@ class Silhouette:
         solid, taken = patch.cut(likely[patch.bins], allowed)
         if not solid.any() or (solid & ~patch.within(0.9 * _REACH)).any():
             return None
-        likeness = np.sqrt(self._colours * colour_shares(patch.bins[solid])).sum()
+        colours = colour_shares(patch.bins[solid])
         whole = (taken & ~solid & patch.within(0)).sum() <= _MOST_LEFT_OVER * solid.sum()
-        return patch.outline(solid) if whole and likeness >= _LEAST_LIKENESS else None
+        if not whole or np.sqrt(self._colours * colours).sum() < _LEAST_LIKENESS:
+            return None
+        self._forget_left_behind(colours, colour_shares(patch.bins[~solid]) * (~solid).sum() / solid.sum())
+        return patch.outline(solid)
+
+    def _forget_left_behind(self, inside: np.ndarray, outside: np.ndarray) -> None:
+        """A patch of background within the first box passes for the object, until that moves off it."""
+        left_behind = np.minimum(self._colours, outside) > _LEFT_BEHIND_ODDS * inside
+        kept = np.where(left_behind, inside, self._colours)
+        self._colours = kept / kept.sum()

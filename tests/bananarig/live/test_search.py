@@ -40,7 +40,7 @@ def test_between_full_scans_a_search_near_the_track_gives_the_same_pose(model, s
     assert [full for _, full in results] == [True, False, False] * 2
     for image, (reported, _) in zip(images, results, strict=True):
         near, full = reported[0].detection, model.detect(image, 60, 200)[0]
-        assert math.dist(near.center, full.center) < 4
+        assert math.dist(near.center, full.center) < 0.06 * full.box[3]  # each is good to about 3 %
         assert math.dist(near.landmarks.mean(axis=0), full.center) < 20
 
 
