@@ -10,49 +10,54 @@ import json
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 
+import cv2
+import numba
+import numpy as np
 from suites import ONE_CORE, bananarig, run, sources
+
+from bananarig import Model, load, read_image
 
 SEARCH = (75, 180)
 
 
-def seconds_per_image(data: Path, work: Path, objects: int, width: int) -> float:
-    """Runs in a process of its own. Large images are mosaics of the shelf scenes, to keep the clutter."""
-    import numpy as np
-
-    from bananarig import Model, load, read_image
-
-    detectors = [
-        one
-        for suite in ("shelf", "desk", "coke", "lemming")
-        for one in load(work / f"{suite}.model").detectors.values()
-    ]
-    model, scenes = (
-        Model(detectors[:objects]),
-        [read_image(path) for path in sorted((data / "shelf" / "test").iterdir())[:49]],
+def model_of(work: Path, objects: int) -> Model:
+    suites = "shelf", "desk", "coke", "lemming"
+    return Model(
+        [one for suite in suites for one in load(work / f"{suite}.model").detectors.values()][:objects]
     )
-    across, seconds = -(-width // 640), []
-    for first in range(1 + max(3, 60 // across**2)):
+
+
+def scenes(data: Path, width: int) -> Iterator[np.ndarray]:
+    """Large ones are mosaics of the shelf scenes, to keep the clutter."""
+    tiles, across = list(map(read_image, sorted((data / "shelf" / "test").iterdir())[:49])), -(-width // 640)
+    for first in range(1 + max(3, 98 // across**2)):
         rows = [
-            np.hstack([scenes[(first + y * across + x) % 49] for x in range(across)]) for y in range(across)
+            np.hstack([tiles[(first + y * across + x) % 49] for x in range(across)]) for y in range(across)
         ]
-        image = np.vstack(rows)[: width * 3 // 4, :width].copy()
+        yield np.vstack(rows)[: width * 3 // 4, :width].copy()
+
+
+def milliseconds(model: Model, images: Iterable[np.ndarray], cores: int) -> float:
+    numba.config.NUMBA_NUM_THREADS, seconds = cores, []
+    cv2.setNumThreads(cores)
+    for image in images:
         started = time.perf_counter()
         model.detect(image, *SEARCH)
         seconds.append(time.perf_counter() - started)
-    return median(seconds[1:])
+    return 1000 * median(seconds[1:])
 
 
-def measure(
-    data: Path, work: Path, objects: int, width: int = 640, one_core: bool = True
-) -> tuple[float, float]:
-    """Milliseconds and peak megabytes."""
-    output, _, megabytes = run(
-        sys.executable, __file__, data, work, objects, width, environment=ONE_CORE if one_core else None
-    )
-    return 1000 * float(output), megabytes
+def compare(title: str, first: Callable[[], float], second: Callable[[], float]) -> None:
+    """In turns, so that a busy spell of the machine slows both."""
+    pairs = np.array([(first(), second()) for _ in range(9)])
+    (slow, fast), ratio = np.median(pairs, axis=0), np.median(pairs[:, 0] / pairs[:, 1])
+    print(f"{title}: {slow:.1f} against {fast:.1f} ms, {ratio:.2f} ×", flush=True)
 
 
 def false_matches(data: Path, work: Path) -> None:
@@ -74,17 +79,16 @@ def false_matches(data: Path, work: Path) -> None:
 
 
 def main(data: Path, work: Path) -> None:
-    one, ten = measure(data, work, 1)[0], measure(data, work, 10)[0]
-    print(f"One object {one:.1f} ms, ten {ten:.1f} ms: {ten / one:.1f} ×")
-    for objects, width in ((1, 640), (4, 640), (4, 1920)):
-        single, double = (measure(data, work, objects, width, one_core)[0] for one_core in (True, False))
-        print(
-            f"{objects} objects, {width} px: {single:.1f} ms, all cores {double:.1f}: {single / double:.2f} ×"
-        )
-    for width in (320, 640, 1920, 4000):
-        milliseconds, megabytes = measure(data, work, 1, width)
-        rate = milliseconds / (0.75e-6 * width**2)
-        print(f"{width} px wide: {milliseconds:.1f} ms, {rate:.1f} a megapixel, {megabytes:.0f} MB")
+    for width in (320, 640, 1920, 4000):  # first, since a child starts from its parent's peak memory
+        output, _, megabytes = run(sys.executable, __file__, data, work, width, environment=ONE_CORE)
+        rate = float(output) / (0.75e-6 * width**2)
+        print(f"{width} px wide: {float(output):.1f} ms, {rate:.1f} a megapixel, {megabytes:.0f} MB")
+    images = list(scenes(data, 640))
+    ten, one = (partial(milliseconds, model_of(work, objects), images, 1) for objects in (10, 1))
+    compare("Ten objects and one", ten, one)
+    for objects, width in product((1, 4, 10), (640, 1920)):
+        timed = partial(milliseconds, model_of(work, objects), list(scenes(data, width)))
+        compare(f"One core and two, {objects} objects, {width} px", partial(timed, 1), partial(timed, 2))
     image = min((data / "coke" / "test").iterdir())
     for arguments in (["--help"], ["detect", work / "coke.model", image]):
         print(
@@ -96,7 +100,8 @@ def main(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 5:
-        print(seconds_per_image(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4])))
+    folders = Path(sys.argv[1]), Path(sys.argv[2])
+    if sys.argv[-1].isdigit():  # one width, in a process of its own for its peak memory
+        print(milliseconds(model_of(folders[1], 1), scenes(folders[0], int(sys.argv[-1])), 1))
     else:
-        main(Path(sys.argv[1]), Path(sys.argv[2]))
+        main(*folders)

@@ -4,25 +4,25 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from operator import call
 from typing import NamedTuple
 
 import numpy as np
 
 from engine.detection import Detection
 from engine.finder.cascade import Cascade
-from engine.finder.judge import Judge
+from engine.finder.judge import SCORE, Judge
 from engine.finder.pyramid import SMALLEST_OBJECT_PX, candidates
-from engine.finder.sifting import after_first_look, after_second_look, hopeless_evidence, unrivalled
+from engine.finder.sifting import after_first_look, after_second_look, hopeless_evidence
 from engine.graphs.graph import ObjectGraphs
 from engine.jit import parallel_map, usable_cores
 from engine.pixels import Atlas, is_grey, octaves_for
-from engine.posing import Posed, pose_all, with_edge_places
+from engine.posing import Posed, most_gain, pose_all, with_edge_places
 from engine.refining.settling import Fitter
 from engine.refining.shapes import Shapes
 
 _EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = 5.5, 2
 """The judge learns from as many objects as false places, while a search meets far more of the latter."""
+_MOST_LOG_ODDS = 30
 
 
 class _Scene(NamedTuple):
@@ -32,6 +32,7 @@ class _Scene(NamedTuple):
     max_px: float
     cores: int
     hopeless: float
+    least_log_odds: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,15 +56,18 @@ class Detector:
         look = partial(self.judge.look, scene.atlas, scene.grey)
         return np.concatenate(parallel_map(look, np.array_split(boxes, parts), parts))
 
-    def judged(self, scene: _Scene, places: np.ndarray) -> np.ndarray:
-        """From the cascade's places (rows of box and score) to the judge's answers that are worth posing."""
+    def _judged(self, scene: _Scene, places: np.ndarray) -> np.ndarray:
+        """The judge's answers that are worth posing."""
         rows = after_first_look(self._look(scene, places[:, :4]), places, scene.hopeless)
-        return after_second_look(
+        answers = after_second_look(
             self._look(scene, rows[:, :4]), rows, scene.min_px, scene.max_px, scene.hopeless
         )
+        least = self._even_evidence + _EVIDENCE_PER_LOG_ODDS * scene.least_log_odds
+        return answers[answers[:, SCORE] + most_gain(self.shapes, self.graph_weight) >= least]
 
-    def detections(self, scene: _Scene, answers: np.ndarray) -> list[Detection]:
-        opinion, bins_deg = self.judge.opinion(answers), self.judge.roll_bins_deg
+    def detections(self, scene: _Scene, places: np.ndarray) -> list[Detection]:
+        """From the cascade's places, which are rows of a box and its score."""
+        opinion, bins_deg = self.judge.opinion(self._judged(scene, places)), self.judge.roll_bins_deg
         opinion = with_edge_places(opinion, self.shapes, self.judge, *scene[:4])
         if not len(opinion.logits):
             return []
@@ -92,26 +96,35 @@ class Detector:
             graph_index=posed.graph,
         )
 
-    def _score(self, evidence: float) -> float:
+    @property
+    def _even_evidence(self) -> float:
         # A distinctive cut-out scores so high that a middling place is more likely a look-alike.
-        even = max(_EVEN_EVIDENCE, 2.7 + 0.6 * self.judge.typical_logit if self.shapes.edges.size else 0)
-        return 1 / (1 + math.exp(min(max((even - evidence) / _EVIDENCE_PER_LOG_ODDS, -30), 30)))
+        return max(_EVEN_EVIDENCE, 2.7 + 0.6 * self.judge.typical_logit if self.shapes.edges.size else 0)
+
+    def _score(self, evidence: float) -> float:
+        log_odds = (evidence - self._even_evidence) / _EVIDENCE_PER_LOG_ODDS
+        return 1 / (1 + math.exp(min(max(-log_odds, -_MOST_LOG_ODDS), _MOST_LOG_ODDS)))
 
 
 def detect(
-    detectors: Sequence[Detector], image: np.ndarray, min_px: float, max_px: float, most_places: int | None
+    detectors: Sequence[Detector],
+    image: np.ndarray,
+    min_px: float,
+    max_px: float,
+    least_score: float,
+    most_places: int | None,
 ) -> list[Detection]:
-    """Every candidate of every object."""
+    """Every object's candidates, less some that cannot reach `least_score`, which is below 1."""
     atlas, grey = Atlas([image], octaves_for(max_px / SMALLEST_OBJECT_PX)), is_grey(image)
     cores, jobs = max(1, usable_cores() // len(detectors)), []
+    least_log_odds = math.log(least_score / (1 - least_score)) if least_score > 1e-9 else -math.inf
     for as_grey in (False, True):
         if group := [detector for detector in detectors if (grey or detector.colourless) == as_grey]:
-            scene = _Scene(atlas, as_grey, min_px, max_px, cores, hopeless_evidence(len(detectors)))
+            hopeless = hopeless_evidence(len(detectors))
+            scene = _Scene(atlas, as_grey, min_px, max_px, cores, hopeless, least_log_odds)
             places = candidates([detector.cascade for detector in group], atlas, as_grey, min_px, max_px)
             jobs += [
                 (detector, scene, rows[:most_places]) for detector, rows in zip(group, places, strict=True)
             ]
     jobs.sort(key=lambda job: -len(job[2]))  # so that the cores finish together
-    answers = unrivalled(parallel_map(lambda job: job[0].judged(*job[1:]), jobs))
-    posings = [partial(job[0].detections, job[1], own) for job, own in zip(jobs, answers, strict=True)]
-    return [one for part in parallel_map(call, posings) for one in part]
+    return [one for part in parallel_map(lambda job: job[0].detections(*job[1:]), jobs) for one in part]

@@ -14,6 +14,8 @@ from engine.refining.settling import Fit, Fitter
 from engine.refining.shapes import Shapes
 
 _SHORTLIST, _MOST_ROLLS = 3, 4
+_EVEN_FIT = 0.5
+"""A graph that fits this well speaks neither for nor against a place."""
 _HOPELESS_LOGIT, _DOUBTFUL_LOGIT, _LIKELY_LOGIT = -3.0, 1.0, 4.0
 """Each that a flat part's place exceeds earns it a further start. Other objects are fitted only if likely."""
 _MOST_SWEPT_VIEWS = 4
@@ -53,6 +55,14 @@ def _guesses(centre: np.ndarray, side_px: float, chances: np.ndarray, bins_deg: 
         rows[row, 3], rows[row, 4] = bins_deg[n] + lean * (bins_deg[1] - bins_deg[0]), np.log(masses[n])
         masses[n] = 0
     return rows
+
+
+def most_gain(shapes: Shapes, graph_weight: float) -> float:
+    """The most evidence that posing adds to a place.
+
+    A flat part has no such bound, as a fit at one place can also explain another away.
+    """
+    return np.inf if shapes.flat else graph_weight * (1 - _EVEN_FIT)
 
 
 def _graph_of(graphs: ObjectGraphs, member: int) -> int:
@@ -118,7 +128,7 @@ def pose_all(
     )
     owners, poses = np.repeat(places, counts), np.ascontiguousarray(rows[:, :4])
     matches, _, landmarks = match_at(graphs, atlas, poses, shortlists[owners])
-    evidence = (opinion.logits[owners] + graph_weight * (np.minimum(matches.fit, 1) - 0.5)).tolist()
+    evidence = (opinion.logits[owners] + graph_weight * (np.minimum(matches.fit, 1) - _EVEN_FIT)).tolist()
     merits = (matches.fit + 0.1 * rows[:, 4]).tolist()
 
     def member_of(row: int) -> int:

@@ -106,7 +106,8 @@ def search(
         return []
     found = []
     if finders := [one for one in detectors if isinstance(one, with_finder.Detector)]:
-        found += with_finder.detect(finders, image, min_px, max_px, most_places)
+        # A likely find below the threshold still competes with other objects for its place.
+        found += with_finder.detect(finders, image, min_px, max_px, min(threshold, 0.5), most_places)
     if scanners := [one for one in detectors if isinstance(one, graphs_alone.GraphDetector)]:
         found += graphs_alone.detect(scanners, image, min_px, max_px)
     if len(detectors) > 1 and found:

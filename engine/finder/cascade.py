@@ -13,7 +13,7 @@ from engine.vectors import Lanes, any_lane, converted, filled, load, store, view
 
 DEPTH = 4
 LEAVES = 1 << DEPTH
-BLOCK = 32
+BLOCK = 64
 """Neighbouring windows that go through a tree together."""
 _WORDS = BLOCK // 4
 _DROPPED = -32768
@@ -76,7 +76,7 @@ class Cascade:
 
         `maps` are uint8 [map, channel, row, column].
         """
-        return scan(signed(maps), self.trees)
+        return scan(signed(maps), self.trees, 1.0)
 
 
 def repeated(values: np.ndarray) -> np.ndarray:
@@ -157,8 +157,8 @@ def _add_peaks(sums: np.ndarray, first: int, columns: int, peaks: np.ndarray, co
 
 
 @kernel
-def scan(maps: np.ndarray, trees: Trees) -> np.ndarray:
-    """As `Cascade.scan`, for `signed` maps."""
+def scan(maps: np.ndarray, trees: Trees, breadth: float) -> np.ndarray:
+    """As `Cascade.scan`, for `signed` maps. `breadth` multiplies the blocks that each stage keeps."""
     (count, channels, rows, columns), (features, limits, leaves, unit, floor, width, height) = (
         maps.shape,
         trees,
@@ -191,7 +191,7 @@ def scan(maps: np.ndarray, trees: Trees) -> np.ndarray:
                     score += converted(tree_answers(maps, window, offsets, limits, leaves, tree), int16)
                     lowest = min(lowest, score)
                 store(sums, margin + first, where(lowest > floor - 1, score, dropped))
-            start, most_blocks = end, _FEWEST_BLOCKS + int(share * run / BLOCK)
+            start, most_blocks = end, int(breadth * (_FEWEST_BLOCKS + share * run / BLOCK))
             bar = _bar(sums, margin, run, most_blocks, floor, min(int(enough / unit), 32_000))
         count_here = 0
         for first in range(margin, margin + run, BLOCK):

@@ -24,8 +24,9 @@ _TILE_PX = 640
 _SURE_SCORE = 5.0
 _SAME_PLACE = 0.58
 """The overlap beyond which the judge would see the same in two windows."""
-_SHARING, _OWN_PLACES = 0.45, 3
-"""n objects get n ** (1 - _SHARING) times the looks of one, and each at least its own few."""
+_OWN_PLACES = 3
+_BREADTH = 1.5
+"""Of a lone object's scan. A wider one takes longer, and finds no more."""
 _WINDOWS_PER_PLACE, _LEAN_WINDOWS, _LEAST_PLACES = 600, 12_000, 12
 
 
@@ -93,9 +94,9 @@ def _worth_a_look(cascade: Cascade, scores: np.ndarray, windows: float) -> int:
 
 
 def _shared_out(places: list[np.ndarray]) -> list[np.ndarray]:
-    """Many objects share the judge's time: most are absent, and the others' places score higher."""
+    """n objects get √n times the looks of one: most are absent, and the others' places score higher."""
     scores = np.concatenate([rows[:, 4] for rows in places])
-    share = len(places) ** -_SHARING
+    share = 1 / math.sqrt(len(places))
     if share == 1 or not len(scores):
         return places
     least = min(np.sort(scores)[int((1 - share) * len(scores))], _SURE_SCORE)
@@ -135,11 +136,12 @@ def candidates(
     cascades: Sequence[Cascade], atlas: Atlas, grey: bool, min_px: float, max_px: float
 ) -> list[np.ndarray]:
     """For each cascade, its best places in the atlas's first image: rows of a box and the score."""
+    breadth = _BREADTH / math.sqrt(len(cascades))  # no use keeping windows that will get no look
 
     def scan_tile(job: tuple[_Tile, list[int]]) -> list[np.ndarray]:
         tile, users = job
         maps = _level(atlas.pixels, atlas.table[0], tile, grey)
-        return [_in_image(scan(maps, cascades[i].trees), tile, *cascades[i].box_px) for i in users]
+        return [_in_image(scan(maps, cascades[i].trees, breadth), tile, *cascades[i].box_px) for i in users]
 
     jobs = list(_tiles(cascades, atlas.sizes[0].tolist(), min_px, max_px))
     found: list[list[np.ndarray]] = [[] for _ in cascades]

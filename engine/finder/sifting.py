@@ -13,7 +13,6 @@ _SAME_OBJECT, _MOSTLY_INSIDE = 0.45, 0.7
 _VOTING_OVERLAP, _VOTE_SHARPNESS, _EVIDENCE_PER_LOG_VOTE = 0.4, 0.15, 2.0
 _BORROWING, _MOST_BORROWED = 1.5, 8.0
 _LIKELY, _PLACES_PER_DOUBTFUL = 3.0, 5
-_WON, _CLEAR_LEAD = 8.0, 6.0
 
 
 def hopeless_evidence(objects: int) -> float:
@@ -79,20 +78,4 @@ def after_second_look(
             share = intersection(boxes[n], boxes[better]) / max(boxes[n, 2] * boxes[n, 3], 1e-9)
             borrowed = max(borrowed, share * min(evidence[better] - evidence[n], _MOST_BORROWED))
         answers[n, SCORE] = evidence[n] - _BORROWING * borrowed
-    return answers[kept]
-
-
-@kernel
-def _unbeaten(own: np.ndarray, rivals: np.ndarray, hopeless: float) -> np.ndarray:
-    stays = own[:, SCORE] > min(hopeless, _LIKELY)
-    for rival in rivals:
-        for n in range(len(own) if rival[SCORE] > _WON else 0):
-            if rival[SCORE] > own[n, SCORE] + _CLEAR_LEAD:
-                stays[n] &= overlap(own[n, BOX:CENTRE], rival[BOX:CENTRE]) <= 0.5
-    return np.flatnonzero(stays)
-
-
-def unrivalled(answers: list[np.ndarray]) -> list[np.ndarray]:
-    """Each object's answers, less those at a place that another has clearly won."""
-    rivals, hopeless = np.concatenate([own[:, :CENTRE] for own in answers]), hopeless_evidence(len(answers))
-    return [own[_unbeaten(own, rivals, hopeless)] for own in answers]
+    return answers[kept[answers[kept, SCORE] > min(hopeless, _LIKELY)]]

@@ -1,7 +1,7 @@
 import numpy as np
 
 from engine.finder.judge import BOX, CENTRE, ROLLS, SCORE
-from engine.finder.sifting import after_first_look, after_second_look, unrivalled
+from engine.finder.sifting import after_first_look, after_second_look
 
 
 def answers(*rows):
@@ -30,8 +30,3 @@ def test_a_faint_find_loses_only_where_it_reaches_into_a_clear_one():
 def test_nothing_comes_of_hopeless_places_or_none():
     assert len(sifted((-9, 0), (-7, 100))) == 0
     assert len(after_first_look(np.zeros((0, ROLLS)), np.zeros((0, 5)), -4.0)) == 0
-
-
-def test_a_place_goes_to_one_object_only_if_it_leads_clearly():
-    kept = unrivalled([answers((15, 0), (15, 200)), answers((5, 2), (13, 202), (5, 400))])
-    assert [own[:, BOX].tolist() for own in kept] == [[0, 200], [202, 400]]
