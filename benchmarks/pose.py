@@ -108,7 +108,7 @@ def flat_part(name: str, part: tuple[np.ndarray, np.ndarray], photos: list[np.nd
     typical = np.median(np.abs(errors), axis=0).round(3).tolist()
     false_matches = sum(len(model.detect(cv2.resize(photo, SIZE), *sizes_px)) for photo in photos)
     print(
-        f"{name}: found {len(errors)} of 100; RMS error {off_px:.3f} px, {off_deg:.3f}°, {off_percent:.3f} % "
+        f"{name}, {max(box[2:]):.0f} px: found {len(errors)} of 100; RMS error {off_px:.3f} px, {off_deg:.3f}°, {off_percent:.3f} % "
         f"(medians {typical}; {sum(e[0] > 1 or abs(e[1]) > 1 for e in errors)} beyond 1 px or 1°); "
         f"{false_matches} false matches in {len(photos)} photos without it",
         flush=True,
@@ -150,7 +150,9 @@ def main(data: Path, shelf_model: Path | None = None) -> None:
         )
     for drawn in (bracket, gear, spanner):
         flat_part(f"plain {drawn.__name__}", drawn(), photos)
-    for name in ("lucky_cat", "box"):
+    for name in ("drill", "watering_can", "ape"):
+        flat_part(f"plain {name}", read_image_and_alpha(data / "desk/views" / name / "120_15.png"), photos)
+    for name in ("lucky_cat", "box", "can", "bottle"):
         flat_part(f"printed {name}", read_image_and_alpha(data / "objects" / name / "000.png"), photos)
 
 

@@ -13,13 +13,13 @@ from engine.pixels import Atlas
 from engine.refining.settling import Fit, Fitter
 from engine.refining.shapes import Shapes
 
-_SHORTLIST, _MOST_ROLLS = 3, 4
+_SHORTLIST, _DOUBTFUL_ODDS, _MOST_ROLLS = 3, 0.4, 4
 _EVEN_FIT = 0.5
 """A graph that fits this well speaks neither for nor against a place."""
 _HOPELESS_LOGIT, _DOUBTFUL_LOGIT, _LIKELY_LOGIT = -3.0, 1.0, 4.0
 """Each that a flat part's place exceeds earns it a further start. Other objects are fitted only if likely."""
 _MOST_SWEPT_VIEWS = 4
-_DISTINCTIVE_LOGIT = 9.0
+_DISTINCTIVE_LOGIT = 7.0
 """A judge that typically gives its object this much has enough to go by, so the finder does not miss it."""
 
 
@@ -55,6 +55,23 @@ def _guesses(centre: np.ndarray, side_px: float, chances: np.ndarray, bins_deg: 
         rows[row, 3], rows[row, 4] = bins_deg[n] + lean * (bins_deg[1] - bins_deg[0]), np.log(masses[n])
         masses[n] = 0
     return rows
+
+
+@kernel
+def _shortlists(chances: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """For each place, the graphs of its likeliest views; the last is repeated where there are fewer.
+
+    A graph sees no colour and little print, so it only chooses where the judge is in doubt.
+    """
+    shortlists, odds = np.empty((len(chances), _SHORTLIST), np.int64), np.empty(len(starts) - 1)
+    for place in range(len(chances)):
+        for graph in range(len(odds)):
+            odds[graph] = chances[place, starts[graph, MEMBERS] : starts[graph + 1, MEMBERS]].sum()
+        least, graph = _DOUBTFUL_ODDS * odds.max(), 0
+        for rank in range(_SHORTLIST):
+            graph = int(odds.argmax()) if odds.max() >= least else graph
+            shortlists[place, rank], odds[graph] = graph, -1
+    return shortlists
 
 
 def most_gain(shapes: Shapes, graph_weight: float) -> float:
@@ -109,8 +126,7 @@ def pose_all(
     )
     fits: list[Fit | None] = [None] * len(guesses)
     places = list(range(len(guesses)))
-    by_graph = np.add.reduceat(chances, graphs.arrays.starts[:-1, MEMBERS], axis=1)
-    shortlists = np.argsort(-by_graph)[:, :_SHORTLIST]
+    shortlists = _shortlists(chances, graphs.arrays.starts)
     if shapes.flat:
         starts = np.array([own[0, :4] for own in guesses])
         efforts = np.searchsorted([_HOPELESS_LOGIT, _DOUBTFUL_LOGIT, _LIKELY_LOGIT], opinion.logits)

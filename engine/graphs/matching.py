@@ -204,6 +204,9 @@ def _match(
         best = -np.inf
         for k in range(shortlists.shape[1]):
             graph = shortlists[patch, k]
+            if k and graph == shortlists[patch, k - 1]:
+                results[patch, 8 + k] = results[patch, 7 + k]
+                continue
             nodes = a.nodes[a.starts[graph, NODES] : a.starts[graph + 1, NODES]]
             floor, level = a.levels[graph, 0], a.levels[graph, 1]
             price = stiffness * (level - floor) / len(nodes)

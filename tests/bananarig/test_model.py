@@ -51,6 +51,12 @@ def test_it_finds_the_can_in_new_scenes(model, sightings, grey):
         assert np.abs(np.concatenate(model.line_drawing(found)) - found.center).max() < 0.75 * height
 
 
+def test_the_view_follows_the_cans_turn(model, sightings):
+    found = np.array([model.detect(image)[0].view.angle_deg for image, _ in sightings])
+    errors = (found - 2 * 37 * np.arange(len(sightings)) + 180) % 360 - 180
+    assert np.mean(np.abs(errors) <= 15) >= 0.9
+
+
 def test_it_reports_little_else(model, sightings):
     assert sum(len(model.detect(image)) - 1 for image, _ in sightings) <= 3
 
