@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
 
+from engine.boxes import overlaps
 from engine.detection import Detection
 from engine.finder.cascade import Cascade
 from engine.finder.judge import SCORE, Judge
@@ -17,7 +19,7 @@ from engine.graphs.graph import ObjectGraphs
 from engine.jit import parallel_map, usable_cores
 from engine.pixels import Atlas, is_grey, octaves_for
 from engine.posing import Posed, most_gain, pose_all, with_edge_places
-from engine.refining.settling import Fitter
+from engine.refining.settling import Fit, Fitter
 from engine.refining.shapes import Shapes
 
 _EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = 5.5, 2
@@ -33,6 +35,11 @@ class _Scene(NamedTuple):
     cores: int
     hopeless: float
     least_log_odds: float
+
+
+class _Find(NamedTuple):
+    detection: Detection
+    flat_fit: Fit | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,14 +72,14 @@ class Detector:
         least = self._even_evidence + _EVIDENCE_PER_LOG_ODDS * scene.least_log_odds
         return answers[answers[:, SCORE] + most_gain(self.shapes, self.graph_weight) >= least]
 
-    def detections(self, scene: _Scene, places: np.ndarray) -> list[Detection]:
+    def finds(self, scene: _Scene, places: np.ndarray) -> list[_Find]:
         """From the cascade's places, which are rows of a box and its score."""
         opinion, bins_deg = self.judge.opinion(self._judged(scene, places)), self.judge.roll_bins_deg
         opinion = with_edge_places(opinion, self.shapes, self.judge, *scene[:4])
         if not len(opinion.logits):
             return []
         posed = pose_all(self.graphs, self.shapes, scene.atlas, opinion, bins_deg, self.graph_weight)
-        return list(map(self._detection, posed))
+        return [_Find(self._detection(one), one.flat_fit) for one in posed]
 
     def rehearse(self, image: np.ndarray) -> None:
         """Pose the object in the image's middle, as if it were there."""
@@ -106,6 +113,18 @@ class Detector:
         return 1 / (1 + math.exp(min(max(-log_odds, -_MOST_LOG_ODDS), _MOST_LOG_ODDS)))
 
 
+def _without_pieces(finds: list[_Find]) -> list[Detection]:
+    """Drop a flat part that is made of a likelier one's edges, as a bar is of a bracket's arm."""
+    fitted = sorted(((one, fit) for one, fit in finds if fit), key=lambda find: -find[0].score)
+    boxes, kept = np.array([fit.box for _, fit in fitted]), np.zeros(len(fitted), bool)
+    for n, (one, fit) in enumerate(fitted):
+        rivals = (fitted[m] for m in np.flatnonzero(kept & (overlaps(boxes[n : n + 1], boxes)[0] > 0)))
+        kept[n] = not any(
+            other.name != one.name and other.score > 0.5 and fit.rests_on(better) for other, better in rivals
+        )
+    return [one for one, _ in compress(fitted, kept)] + [one for one, fit in finds if not fit]
+
+
 def detect(
     detectors: Sequence[Detector],
     image: np.ndarray,
@@ -127,4 +146,4 @@ def detect(
                 (detector, scene, rows[:most_places]) for detector, rows in zip(group, places, strict=True)
             ]
     jobs.sort(key=lambda job: -len(job[2]))  # so that the cores finish together
-    return [one for part in parallel_map(lambda job: job[0].detections(*job[1:]), jobs) for one in part]
+    return _without_pieces(list(chain(*parallel_map(lambda job: job[0].finds(*job[1:]), jobs))))

@@ -31,6 +31,8 @@ class Posed(NamedTuple):
     box: np.ndarray
     landmarks: np.ndarray
     evidence: float
+    flat_fit: Fit | None
+    """If a flat part's edges hold here."""
 
 
 @kernel
@@ -165,6 +167,7 @@ def pose_all(
             fit.box if fit and fit.firm else opinion.boxes[place],
             landmarks[row, : len(graphs.nodes(graph))],
             evidence[row] + (fitter.evidence(fit) if fit and shapes.flat else 0),
+            fit if shapes.flat else None,
         )
 
     return list(map(posed, places, starmap(range, pairwise(accumulate(counts, initial=0)))))

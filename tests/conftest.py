@@ -9,6 +9,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 from bananarig.cli import cli
+from engine.finder import judge_learning, lessons
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -48,6 +49,13 @@ def page(browser):
     yield tab
     tab.close()
     assert not errors
+
+
+@pytest.fixture
+def short_lessons(monkeypatch):
+    """A third of the judge's lessons makes no task easier, and saves half the time."""
+    for module, budget in (lessons, "POSITIVES"), (lessons, "NEGATIVES"), (judge_learning, "STEPS"):
+        monkeypatch.setattr(module, budget, getattr(module, budget) // 3)
 
 
 @pytest.fixture(scope="session")

@@ -42,6 +42,8 @@ _SWEPT_SPAN, _TILE_SIDES, _STARTS_PER_SQUARE_SIDE = 1.46, (14, 4), 3
 
 class Fit(NamedTuple):
     member: int
+    edges: np.ndarray
+    """That view's points."""
     pose: np.ndarray
     """Centre x, centre y, longer side and roll."""
     box: np.ndarray
@@ -60,6 +62,11 @@ class Fit(NamedTuple):
         """Clutter seldom fits so well."""
         return self.support >= _FIRM_SUPPORT
 
+    def rests_on(self, better: "Fit") -> bool:
+        """Whether it is little without the other's edges, as a small ring is on a washer's hole."""
+        share = shared(self.edges, self.pose, better.edges, better.pose)
+        return share > max(_MOST_SHARED, self.support - _CHANCE_SUPPORT)
+
 
 _support = attrgetter("support")
 
@@ -73,6 +80,22 @@ def _inside(pose: np.ndarray, box: np.ndarray) -> bool:
     return bool(0 < pose[0] - box[0] < box[2] and 0 < pose[1] - box[1] < box[3])
 
 
+def _borrows(fit: Fit, better: Fit) -> bool:
+    """Whether a fit is only another reading of a better one of the same part."""
+    if not intersection(fit.box, better.box):
+        return False
+    other_side = fit.member != better.member and _alike(fit.pose, better.pose)
+    return other_side or fit.rests_on(better)
+
+
+def _unexplained(fits: Iterable[Fit]) -> list[Fit]:
+    kept: list[Fit] = []
+    for fit in sorted(fits, key=_support, reverse=True):
+        if not any(_borrows(fit, better) for better in kept):
+            kept.append(fit)
+    return kept
+
+
 class Fitter:
     """Fits an object's views to the first image of an atlas."""
 
@@ -81,9 +104,9 @@ class Fitter:
         self._image, self._size = (atlas.pixels, atlas.table[0]), atlas.sizes[0]
 
     def _fit(self, member: int, pose: np.ndarray, agreement: float) -> Fit:
-        worthwhile = agreement >= _LEAST_AGREEMENT
-        support = fit_pose(*self._image, self._views[member].points, pose) if worthwhile else 0.0
-        return Fit(member, pose, self._shapes.box(member, pose), agreement, support)
+        edges = self._views[member].points
+        support = fit_pose(*self._image, edges, pose) if agreement >= _LEAST_AGREEMENT else 0.0
+        return Fit(member, edges, pose, self._shapes.box(member, pose), agreement, support)
 
     def nearby(self, member: int, pose: np.ndarray, zoom: float = 1.0) -> Fit:
         view = self._views[member]
@@ -162,7 +185,7 @@ class Fitter:
         found = parallel_map(
             lambda job: list(filter(self.evidence, self._widely(*job, _LEAST_MERIT_SWEPT))), jobs
         )
-        return self._unexplained(fit for fits in found for fit in fits)
+        return _unexplained(fit for fits in found for fit in fits)
 
     def rehearse(self, pose: np.ndarray) -> None:
         """Take the steps that only a real object leads to."""
@@ -171,7 +194,7 @@ class Fitter:
                 fit = self._fit(member, self.nearby(member, pose).pose, 1.0)._replace(support=1.0)
                 if self._shapes.flat:
                     self.evidence(self._rightly_turned(fit))
-                    self._borrows(fit, fit)
+                    _borrows(fit, fit)
 
     def evidence(self, fit: Fit) -> float:
         """What a flat part's fit adds to the judge's log odds; capped, so the judge can veto a look-alike."""
@@ -187,26 +210,11 @@ class Fitter:
 
     def distinct(self, fits: list[Fit | None], poses: np.ndarray) -> list[int]:
         """Which of the places, with these fits and finder's poses, are more than a worse look at another."""
-        firm = self._unexplained(fit for fit in fits if fit and fit.firm)
+        firm = _unexplained(fit for fit in fits if fit and fit.firm)
 
         def stays(fit: Fit | None, pose: np.ndarray) -> bool:
             if fit and fit.firm:
                 return any(fit is one for one in firm)
-            return not any(_inside(pose, one.box) or (fit and self._borrows(fit, one)) for one in firm)
+            return not any(_inside(pose, one.box) or (fit and _borrows(fit, one)) for one in firm)
 
         return [place for place, fit in enumerate(fits) if stays(fit, poses[place])]
-
-    def _borrows(self, fit: Fit, better: Fit) -> bool:
-        """Whether a fit rests on a better one's edges, as a small ring does on a washer's hole."""
-        if not intersection(fit.box, better.box):
-            return False
-        ours, theirs = self._views[fit.member].points, self._views[better.member].points
-        other_side = fit.member != better.member and _alike(fit.pose, better.pose)
-        return other_side or shared(ours, fit.pose, theirs, better.pose) > _MOST_SHARED
-
-    def _unexplained(self, fits: Iterable[Fit]) -> list[Fit]:
-        kept: list[Fit] = []
-        for fit in sorted(fits, key=_support, reverse=True):
-            if not any(self._borrows(fit, better) for better in kept):
-                kept.append(fit)
-        return kept

@@ -7,7 +7,6 @@ from acquisition.labelling.recordings import label_recording
 from acquisition.recording import Recording
 from engine.boxes import overlap
 from engine.clutter import clutter_image
-from engine.finder import judge_learning, lessons
 
 HIDDEN = range(30, 34)
 
@@ -36,10 +35,8 @@ def label(run, folder, box="20,30,42,56", status=0):
     )
 
 
-def test_the_object_is_found_again_and_frames_without_it_are_left_out(run, tmp_path, monkeypatch):
-    # A third of the judge's lessons makes following no easier, and saves half the time.
-    for module, budget in (lessons, "POSITIVES"), (lessons, "NEGATIVES"), (judge_learning, "STEPS"):
-        monkeypatch.setattr(module, budget, getattr(module, budget) // 3)
+@pytest.mark.usefixtures("short_lessons")
+def test_the_object_is_found_again_and_frames_without_it_are_left_out(run, tmp_path):
     boxes = write_clip(tmp_path / "clip.avi", 60)
     label(run, tmp_path)
     kept = label_recording(Recording(tmp_path / "card")).kept
