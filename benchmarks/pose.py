@@ -108,7 +108,8 @@ def flat_part(name: str, part: tuple[np.ndarray, np.ndarray], photos: list[np.nd
     typical = np.median(np.abs(errors), axis=0).round(3).tolist()
     false_matches = sum(len(model.detect(cv2.resize(photo, SIZE), *sizes_px)) for photo in photos)
     print(
-        f"{name}, {max(box[2:]):.0f} px: found {len(errors)} of 100; RMS error {off_px:.3f} px, {off_deg:.3f}°, {off_percent:.3f} % "
+        f"{name}, {max(box[2:]):.0f} px: found {len(errors)} of 100; "
+        f"RMS error {off_px:.3f} px, {off_deg:.3f}°, {off_percent:.3f} % "
         f"(medians {typical}; {sum(e[0] > 1 or abs(e[1]) > 1 for e in errors)} beyond 1 px or 1°); "
         f"{false_matches} false matches in {len(photos)} photos without it",
         flush=True,
