@@ -1,11 +1,15 @@
 """How inner loops are compiled, and how they are spread over cores."""
 
+import inspect
 import os
+import re
 import sys
+import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -17,7 +21,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OUR_PACKAGES = ("engine.", "acquisition.", "firmware_sim.", "bananarig.")
+_OUR_PACKAGES = ("engine.", "firmware_sim.")
 # Fast maths without its promise that no value is NaN or infinite.
 _RELAXED = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
@@ -34,8 +38,21 @@ def inlined(function: Function) -> Function:
     return numba.njit(function, forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
 
 
+@cache
+def _fingerprint(module: str) -> int:
+    """A checksum of a module's source, and of all that it imports from the engine."""
+    source = Path(inspect.getfile(sys.modules[module])).read_text("utf-8")
+    imported = [
+        _fingerprint(f"{parent}.{name}" if f"{parent}.{name}" in sys.modules else parent)
+        for parent, name in re.findall(r"^from (engine\S*) import (\S+)", source, re.MULTILINE)
+    ]
+    return zlib.crc32(f"{source}{imported}".encode())
+
+
 def kernel(function: Function) -> Function:
     """Compile a function: cached on disk, and free of the interpreter lock so that threads can share work."""
+    # numba would miss a change to a callee in another file, but it names its cache files after the function.
+    function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
     compiled = numba.njit(function, **_OPTIONS)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
         compiled.enable_caching()

@@ -1,5 +1,6 @@
 """Drawing triangles: which part of a surface each pixel sees."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import cv2
@@ -54,7 +55,7 @@ class Fragments:
         light[self.rows, self.columns] = behind + self.coverage[:, None] * (radiance - behind)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@numba.njit(nogil=True, fastmath=True)
 def _fill(
     points: np.ndarray, faces: np.ndarray, corners: np.ndarray, nearness: np.ndarray, seen: np.ndarray
 ) -> None:
@@ -82,6 +83,10 @@ def _fill(
                     for k in range(seen.shape[2]):
                         mixed = of_a * corners[face, 0, k] + of_b * corners[face, 1, k]
                         seen[row, column, k] = (mixed + of_c * corners[face, 2, k]) / near
+
+
+with suppress(RuntimeError):  # there may be nowhere to write a cache
+    _fill.enable_caching()
 
 
 def nearness_map(surface: Surface, camera: Pinhole) -> np.ndarray:
