@@ -130,8 +130,8 @@ def main() -> None:
     print(f"Senders killed: {kills}; heard again: {len(comebacks_s)}, within {max(comebacks_s):.1f} s.")
     print(f"Malformed messages sent: {arguments.malformed}; counted: {message['rejected']}.")
     print(
-        f"Memory, median of each minute after the first: {min(minutes_mb):.1f} to {max(minutes_mb):.1f} MB "
-        f"({max(minutes_mb) / min(minutes_mb) - 1:.1%}); highest sample {max(memory_mb):.0f} MB."
+        f"MB, median of each minute after the first: {np.round(minutes_mb, 1).tolist()}, "
+        f"within {max(minutes_mb) / min(minutes_mb) - 1:.1%}; highest sample {max(memory_mb):.0f} MB."
     )
 
 

@@ -22,6 +22,7 @@ import numpy as np
 from suites import ONE_CORE, bananarig, run, sources
 
 from bananarig import Model, load, read_image
+from engine.jit import parallel_map
 
 SEARCH = (75, 180)
 
@@ -51,6 +52,14 @@ def milliseconds(model: Model, images: Iterable[np.ndarray], cores: int) -> floa
         model.detect(image, *SEARCH)
         seconds.append(time.perf_counter() - started)
     return 1000 * median(seconds[1:])
+
+
+def milliseconds_in_bulk(model: Model, images: list[np.ndarray], cores: int) -> float:
+    """An image to a core, as `detect` does with a folder or a video."""
+    numba.config.NUMBA_NUM_THREADS, started = cores, time.perf_counter()
+    cv2.setNumThreads(cores)
+    parallel_map(lambda image: model.detect(image, *SEARCH), images)
+    return 1000 * (time.perf_counter() - started) / len(images)
 
 
 def compare(title: str, first: Callable[[], float], second: Callable[[], float]) -> None:
@@ -86,9 +95,10 @@ def main(data: Path, work: Path) -> None:
     images = list(scenes(data, 640))
     ten, one = (partial(milliseconds, model_of(work, objects), images, 1) for objects in (10, 1))
     compare("Ten objects and one", ten, one)
-    for objects, width in product((1, 4, 10), (640, 1920)):
-        timed = partial(milliseconds, model_of(work, objects), list(scenes(data, width)))
-        compare(f"One core and two, {objects} objects, {width} px", partial(timed, 1), partial(timed, 2))
+    for timer, width, objects in product((milliseconds, milliseconds_in_bulk), (640, 1920), (1, 4, 10)):
+        timed = partial(timer, model_of(work, objects), list(scenes(data, width)))
+        title = f"One core and two, {timer.__name__}, {objects} objects, {width} px"
+        compare(title, partial(timed, 1), partial(timed, 2))
     image = min((data / "coke" / "test").iterdir())
     for arguments in (["--help"], ["detect", work / "coke.model", image]):
         print(

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import ContextVar, copy_context
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -76,8 +77,13 @@ class _FirstRunNotice(event.Listener):
 event.register("numba:compile", _FirstRunNotice())
 
 
+_all_busy = ContextVar("all_busy", default=False)
+
+
 def usable_cores() -> int:
-    """The cores that this process may use, at most NUMBA_NUM_THREADS."""
+    """The cores that this process may use, at most NUMBA_NUM_THREADS; one where the others are busy."""
+    if _all_busy.get():
+        return 1
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(allowed, numba.config.NUMBA_NUM_THREADS)
 
@@ -93,8 +99,12 @@ def parallel_map(
     """`map` over several threads. The caller works too, so nested calls cannot deadlock."""
     jobs = list(enumerate(items))[::-1]
     results: list[Any] = [None] * len(jobs)
+    extra = min(threads or usable_cores(), len(jobs)) - 1
+    # With jobs enough for every core, splitting each one further would only make threads wait for each other.
+    crowded = _all_busy.get() or len(jobs) >= 2 * usable_cores()
 
     def work() -> None:
+        _all_busy.set(crowded)
         while True:
             try:
                 index, item = jobs.pop()
@@ -102,10 +112,9 @@ def parallel_map(
                 return
             results[index] = function(item)
 
-    extra = min(threads or usable_cores(), len(jobs)) - 1
     started = [_helpers(os.getpid()).submit(work) for _ in range(extra)]
     try:
-        work()
+        copy_context().run(work)
     finally:
         jobs.clear()
         for helper in started:
