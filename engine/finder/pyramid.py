@@ -9,6 +9,7 @@ import numpy as np
 from engine.boxes import suppress
 from engine.finder.cascade import Cascade, scan, signed
 from engine.finder.channels import CELL_PX, LEAST_WIDTH_PX, channels
+from engine.finder.sifting import share_of_effort
 from engine.jit import kernel, parallel_map
 from engine.pixels import Atlas, sample
 
@@ -94,9 +95,9 @@ def _worth_a_look(cascade: Cascade, scores: np.ndarray, windows: float) -> int:
 
 
 def _shared_out(places: list[np.ndarray]) -> list[np.ndarray]:
-    """n objects get √n times the looks of one: most are absent, and the others' places score higher."""
+    """The best places of all objects together: those that are in sight score higher."""
     scores = np.concatenate([rows[:, 4] for rows in places])
-    share = 1 / math.sqrt(len(places))
+    share = share_of_effort(len(places))
     if share == 1 or not len(scores):
         return places
     least = min(np.sort(scores)[int((1 - share) * len(scores))], _SURE_SCORE)
@@ -136,7 +137,7 @@ def candidates(
     cascades: Sequence[Cascade], atlas: Atlas, grey: bool, min_px: float, max_px: float
 ) -> list[np.ndarray]:
     """For each cascade, its best places in the atlas's first image: rows of a box and the score."""
-    breadth = _BREADTH / math.sqrt(len(cascades))  # no use keeping windows that will get no look
+    breadth = _BREADTH * share_of_effort(len(cascades))  # no use keeping windows that will get no look
 
     def scan_tile(job: tuple[_Tile, list[int]]) -> list[np.ndarray]:
         tile, users = job

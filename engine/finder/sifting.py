@@ -15,9 +15,17 @@ _BORROWING, _MOST_BORROWED = 1.5, 8.0
 _LIKELY, _PLACES_PER_DOUBTFUL = 3.0, 5
 
 
+def share_of_effort(objects: int) -> float:
+    """What each of a model's objects gets of a lone one's search, since most are absent from any image.
+
+    Beyond ten, less would lose too many that are there.
+    """
+    return 1 / math.sqrt(min(objects, 10))
+
+
 def hopeless_evidence(objects: int) -> float:
-    """Below this a place is given up. The more objects a model has, the less likely each is in sight."""
-    return -4 + 2 * math.log(objects)
+    """Below this a place is given up."""
+    return -4 - 4 * math.log(share_of_effort(objects))
 
 
 @kernel
@@ -25,7 +33,7 @@ def _worth_pursuing(evidence: np.ndarray, hopeless: float) -> int:
     """How many of the best places go on: all likely ones, and a few doubtful ones."""
     likely = hopeful = 0
     for value in evidence:
-        likely, hopeful = likely + (value > _LIKELY), hopeful + (value > min(hopeless, _LIKELY))
+        likely, hopeful = likely + (value > _LIKELY), hopeful + (value > hopeless)
     return min(hopeful, likely + 1 + len(evidence) // _PLACES_PER_DOUBTFUL)
 
 
@@ -78,4 +86,4 @@ def after_second_look(
             share = intersection(boxes[n], boxes[better]) / max(boxes[n, 2] * boxes[n, 3], 1e-9)
             borrowed = max(borrowed, share * min(evidence[better] - evidence[n], _MOST_BORROWED))
         answers[n, SCORE] = evidence[n] - _BORROWING * borrowed
-    return answers[kept[answers[kept, SCORE] > min(hopeless, _LIKELY)]]
+    return answers[kept[answers[kept, SCORE] > hopeless]]

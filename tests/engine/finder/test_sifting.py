@@ -1,7 +1,7 @@
 import numpy as np
 
 from engine.finder.judge import BOX, CENTRE, ROLLS, SCORE
-from engine.finder.sifting import after_first_look, after_second_look
+from engine.finder.sifting import after_first_look, after_second_look, hopeless_evidence, share_of_effort
 
 
 def answers(*rows):
@@ -30,3 +30,8 @@ def test_a_faint_find_loses_only_where_it_reaches_into_a_clear_one():
 def test_nothing_comes_of_hopeless_places_or_none():
     assert len(sifted((-9, 0), (-7, 100))) == 0
     assert len(after_first_look(np.zeros((0, ROLLS)), np.zeros((0, 5)), -4.0)) == 0
+
+
+def test_an_object_among_hundreds_is_sought_as_hard_as_among_ten():
+    assert share_of_effort(1) == 1 > share_of_effort(10) == share_of_effort(500)
+    assert hopeless_evidence(1) < hopeless_evidence(10) == hopeless_evidence(500)
