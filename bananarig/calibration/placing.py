@@ -38,11 +38,13 @@ def place_part(
         raise InputError("The image is {} × {} pixels, but the calibration is for {} × {}.".format(*sizes))
     if not (isinstance(height_mm, int | float | np.number) and abs(height_mm) < 1e7):
         raise InputError(f"The height must be a number of millimetres, not {height_mm!r}.")
-    edges, side_px = _taught_edges(model, found)
+    edges, side_px, flat = _taught_edges(model, found)
     rough = calibration.locate(found.center, found.roll_deg, height_mm)
     if rough is None or not len(edges) or found.score < _FITTED_FROM_SCORE:
         return rough
-    return fit_edges(calibration, image, edges, side_px, rough, height_mm) or rough
+    # A turntable object is mostly seen between its views, where a loose fit can slide far along its print.
+    least_support = _LEAST_SUPPORT if flat else _GOOD_SUPPORT
+    return fit_edges(calibration, image, edges, side_px, rough, height_mm, least_support) or rough
 
 
 def fit_edges(
@@ -52,6 +54,7 @@ def fit_edges(
     side_px: float,
     rough: Place,
     height_mm: float,
+    least_support: float = _LEAST_SUPPORT,
 ) -> Place | None:
     """Improve a place, given edges as in `Shapes`. None if they do not fit, as when the part is not flat."""
     center = complex(rough.x_mm, rough.y_mm)
@@ -75,21 +78,21 @@ def fit_edges(
             coarse = fit.run(points, *coarse, max(1.0, side_px / steps_per_side))[1:]
         best = max(best, best_near(*coarse), key=itemgetter(0))
     support, fitted, size = best
-    if not (support >= _LEAST_SUPPORT and abs(fitted - center) < 0.2 * abs(size)):
+    if not (support >= least_support and abs(fitted - center) < 0.2 * abs(size)):
         return None
     return Place(fitted.real, fitted.imag, float(np.angle(size, deg=True)))
 
 
-def _taught_edges(model: Model, found: Detection) -> tuple[np.ndarray, float]:
-    """The matched view's edge points, and the length of its box as now seen."""
+def _taught_edges(model: Model, found: Detection) -> tuple[np.ndarray, float, bool]:
+    """The matched view's edge points, the length of its box as now seen, and whether the part is flat."""
     detector = model.detector_of(found)
     if not isinstance(detector, Detector):
-        return np.empty((0, 7)), 0.0
+        return np.empty((0, 7)), 0.0, False
     graphs, shapes = detector.graphs, detector.shapes
     members = range(*graphs.arrays.starts[found.graph_index : found.graph_index + 2, MEMBERS])
     member = next(member for member in members if graphs.view(member) == found.view)
     edges = shapes.edges[member, : min(shapes.edge_counts[member], _MOST_EDGES)]
-    return edges.astype(float), found.scale * graphs.learned_side_px(member)
+    return edges.astype(float), found.scale * graphs.learned_side_px(member), shapes.flat
 
 
 def _window(image: np.ndarray, center_px: complex, side_px: float) -> tuple[Atlas, complex]:
