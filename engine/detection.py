@@ -6,6 +6,9 @@ import numpy as np
 
 from engine.examples import Box, View
 
+CLAIMING_SCORE = 0.5
+"""Above this a detection claims its place from other objects, whatever the threshold."""
+
 
 @dataclass(frozen=True, eq=False)
 class Detection:

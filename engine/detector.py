@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.boxes import overlaps
-from engine.detection import Detection
+from engine.detection import CLAIMING_SCORE, Detection
 from engine.finder.cascade import Cascade
 from engine.finder.judge import SCORE, Judge
 from engine.finder.pyramid import SMALLEST_OBJECT_PX, candidates
@@ -120,7 +120,8 @@ def _without_pieces(finds: list[_Find]) -> list[Detection]:
     for n, (one, fit) in enumerate(fitted):
         rivals = (fitted[m] for m in np.flatnonzero(kept & (overlaps(boxes[n : n + 1], boxes)[0] > 0)))
         kept[n] = not any(
-            other.name != one.name and other.score > 0.5 and fit.rests_on(better) for other, better in rivals
+            other.name != one.name and other.score > CLAIMING_SCORE and fit.rests_on(better)
+            for other, better in rivals
         )
     return [one for one, _ in compress(fitted, kept)] + [one for one, fit in finds if not fit]
 

@@ -99,9 +99,10 @@ def parallel_map(
     """`map` over several threads. The caller works too, so nested calls cannot deadlock."""
     jobs = list(enumerate(items))[::-1]
     results: list[Any] = [None] * len(jobs)
-    extra = min(threads or usable_cores(), len(jobs)) - 1
+    cores = usable_cores()
+    extra = min(threads or cores, len(jobs)) - 1
     # With jobs enough for every core, splitting each one further would only make threads wait for each other.
-    crowded = _all_busy.get() or len(jobs) >= 2 * usable_cores()
+    crowded = _all_busy.get() or len(jobs) >= 2 * cores
 
     def work() -> None:
         _all_busy.set(crowded)

@@ -9,7 +9,7 @@ import numpy as np
 from engine import detector as with_finder
 from engine.boxes import overlap, overlaps
 from engine.clutter import clutter_image
-from engine.detection import Detection
+from engine.detection import CLAIMING_SCORE, Detection
 from engine.errors import InputError
 from engine.graphs import detector as graphs_alone
 
@@ -63,12 +63,12 @@ def _size_range(image: np.ndarray, min_px: float | None, max_px: float | None) -
 def _compete(found: list[Detection]) -> list[Detection]:
     """Two objects cannot be in one place: the odds of the less likely are divided by the other's."""
     boxes, scores = np.array([one.box for one in found]), np.array([one.score for one in found])
-    for start in range(0, np.count_nonzero(scores > 0.5), 256):  # in blocks, to bound memory
+    for start in range(0, np.count_nonzero(scores > CLAIMING_SCORE), 256):  # in blocks, to bound memory
         for winner, loser in np.argwhere(
             overlaps(boxes[start : start + 256], boxes) > _SAME_PLACE_OVERLAP
         ).tolist():
             better, one = found[start + winner], found[loser]
-            if start + winner < loser and better.name != one.name and better.score > 0.5:
+            if start + winner < loser and better.name != one.name and better.score > CLAIMING_SCORE:
                 ours, theirs = one.score * (1 - better.score), (1 - one.score) * better.score
                 found[loser] = replace(one, score=min(one.score, ours / max(ours + theirs, 1e-300)))
     return found
@@ -106,8 +106,8 @@ def search(
         return []
     found = []
     if finders := [one for one in detectors if isinstance(one, with_finder.Detector)]:
-        # A likely find below the threshold still competes with other objects for its place.
-        found += with_finder.detect(finders, image, min_px, max_px, min(threshold, 0.5), most_places)
+        least_score = min(threshold, CLAIMING_SCORE)
+        found += with_finder.detect(finders, image, min_px, max_px, least_score, most_places)
     if scanners := [one for one in detectors if isinstance(one, graphs_alone.GraphDetector)]:
         found += graphs_alone.detect(scanners, image, min_px, max_px)
     if len(detectors) > 1 and found:

@@ -33,9 +33,9 @@ def test_a_part_is_not_seen_in_a_piece_of_another_but_is_beside_it():
         )
     scene = cv2.merge([60 + opacity_of(("bracket", (120, 120)), ("bar", (150, 76))) // 2] * 3)
     assert len(search(detectors[1:], scene, 80, 180, 0.5)) > 1
-    found = {one.name: one.center for one in search(detectors, scene, 80, 180, 0.5)}
-    assert len(search(detectors, scene, 80, 180, 0.5)) == 2
-    assert found == {
+    found = search(detectors, scene, 80, 180, 0.5)
+    assert len(found) == 2
+    assert {one.name: one.center for one in found} == {
         "bracket": pytest.approx((195.5, 180.5), abs=1),
         "bar": pytest.approx((205.5, 96.5), abs=1),
     }
