@@ -16,9 +16,9 @@ from acquisition.formats.reading import ReadOptions
 from acquisition.images import IMAGE_SUFFIXES, shrink
 from acquisition.labelling.recordings import recording_dataset
 from acquisition.recording import is_recording
+from engine.cores import parallel_map
 from engine.errors import InputError
 from engine.examples import Example, ObjectExamples
-from engine.jit import parallel_map
 
 MAX_EXAMPLE_BYTES = 600 * 2**20
 """For all sources together. Past it, a random share of the examples is used."""

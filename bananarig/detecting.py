@@ -19,9 +19,9 @@ from acquisition.kinds import RESULTS
 from bananarig.live.messages import describe_detection
 from bananarig.model import Model
 from bananarig.pictures.detections import draw_detections
+from engine.cores import parallel_map, usable_cores
 from engine.detection import Detection
 from engine.errors import InputError
-from engine.jit import parallel_map, usable_cores
 
 _DRAWINGS_MARKER = ".bananarig-drawings"
 

@@ -17,11 +17,11 @@ from bananarig.live.negatives import negatives_folder
 from bananarig.model import Model
 from engine import learning
 from engine.backgrounds import MAX_PHOTOS, evenly
+from engine.cores import parallel_map
 from engine.errors import InputError
 from engine.examples import ObjectExamples
 from engine.graphs import detector as graphs_alone
 from engine.graphs.settings import LEARNED_SIZES, PLAIN_SIZES
-from engine.jit import parallel_map
 from engine.model_file import MAX_OBJECTS
 from engine.search import AnyDetector
 

@@ -22,7 +22,7 @@ import numpy as np
 from suites import ONE_CORE, bananarig, run, sources
 
 from bananarig import Model, load, read_image
-from engine.jit import parallel_map
+from engine.cores import parallel_map
 
 SEARCH = (75, 180)
 

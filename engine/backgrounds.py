@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from engine.clutter import clutter_image
+from engine.cores import parallel_map
 from engine.examples import ObjectExamples
-from engine.jit import parallel_map
 from engine.lighting import random_colours, relight
 from engine.pixels import Atlas, Frame, turning
 

@@ -1,45 +1,30 @@
 """The default detector: the finder says where, the graph says what and how, and edges make it exact."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain, compress
-from typing import NamedTuple
+from functools import cached_property
+from itertools import compress
+from operator import call
 
 import numpy as np
 
 from engine.boxes import overlaps
+from engine.cores import parallel_map
 from engine.detection import CLAIMING_SCORE, Detection
 from engine.finder.cascade import Cascade
-from engine.finder.judge import SCORE, Judge
+from engine.finder.judge import SCORE, Judge, look_all
 from engine.finder.pyramid import SMALLEST_OBJECT_PX, candidates
 from engine.finder.sifting import after_first_look, after_second_look, hopeless_evidence
 from engine.graphs.graph import ObjectGraphs
-from engine.jit import parallel_map, usable_cores
-from engine.pixels import Atlas, is_grey, octaves_for
-from engine.posing import Posed, most_gain, pose_all, with_edge_places
+from engine.pixels import Atlas, octaves_for
+from engine.posing import Posed, Posing, is_swept, most_gain, swept_answers
 from engine.refining.settling import Fit, Fitter
 from engine.refining.shapes import Shapes
 
 _EVEN_EVIDENCE, _EVIDENCE_PER_LOG_ODDS = 5.5, 2
 """The judge learns from as many objects as false places, while a search meets far more of the latter."""
 _MOST_LOG_ODDS = 30
-
-
-class _Scene(NamedTuple):
-    atlas: Atlas
-    grey: bool
-    min_px: float
-    max_px: float
-    cores: int
-    hopeless: float
-    least_log_odds: float
-
-
-class _Find(NamedTuple):
-    detection: Detection
-    flat_fit: Fit | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,40 +41,23 @@ class Detector:
     graph_weight: float = 5.0
     """The evidence between a graph that fits like background and one that fits like its examples."""
 
-    def _look(self, scene: _Scene, boxes: np.ndarray) -> np.ndarray:
-        parts = min(scene.cores, len(boxes) // 4)
-        if parts < 2:
-            return self.judge.look(scene.atlas, scene.grey, boxes)
-        look = partial(self.judge.look, scene.atlas, scene.grey)
-        return np.concatenate(parallel_map(look, np.array_split(boxes, parts), parts))
+    def worth_posing(self, answers: np.ndarray, least_log_odds: float) -> np.ndarray:
+        least = self._even_evidence + _EVIDENCE_PER_LOG_ODDS * least_log_odds
+        return answers[answers[:, SCORE] >= least - most_gain(self.shapes, self.graph_weight)]
 
-    def _judged(self, scene: _Scene, places: np.ndarray) -> np.ndarray:
-        """The judge's answers that are worth posing."""
-        rows = after_first_look(self._look(scene, places[:, :4]), places, scene.hopeless)
-        answers = after_second_look(
-            self._look(scene, rows[:, :4]), rows, scene.min_px, scene.max_px, scene.hopeless
-        )
-        least = self._even_evidence + _EVIDENCE_PER_LOG_ODDS * scene.least_log_odds
-        return answers[answers[:, SCORE] + most_gain(self.shapes, self.graph_weight) >= least]
-
-    def finds(self, scene: _Scene, places: np.ndarray) -> list[_Find]:
-        """From the cascade's places, which are rows of a box and its score."""
-        opinion, bins_deg = self.judge.opinion(self._judged(scene, places)), self.judge.roll_bins_deg
-        opinion = with_edge_places(opinion, self.shapes, self.judge, *scene[:4])
-        if not len(opinion.logits):
-            return []
-        posed = pose_all(self.graphs, self.shapes, scene.atlas, opinion, bins_deg, self.graph_weight)
-        return [_Find(self._detection(one), one.flat_fit) for one in posed]
+    def posing(self, atlas: Atlas, answers: np.ndarray) -> Posing:
+        return Posing(self.graphs, self.shapes, self.judge, self.graph_weight, atlas, answers)
 
     def rehearse(self, image: np.ndarray) -> None:
         """Pose the object in the image's middle, as if it were there."""
         atlas, (height, width) = Atlas([image]), image.shape[:2]
-        box = np.array([[width / 3, height / 3, height / 3, height / 3]])
-        opinion = self.judge.opinion(self.judge.look(atlas, False, box))._replace(logits=np.full(1, 20.0))
-        (posed,) = pose_all(self.graphs, self.shapes, atlas, opinion, self.judge.roll_bins_deg, 0)
-        Fitter(self.shapes, atlas, self.judge.max_roll_deg).rehearse(posed.pose)
+        answers = self.judge.look(atlas, False, np.array([[width / 3, height / 3, height / 3, height / 3]]))
+        answers[:, SCORE] = 20
+        posed = self.posing(atlas, answers).jobs[0]()
+        if self.shapes.flat:
+            Fitter(self.shapes, atlas, self.judge.max_roll_deg).rehearse(posed.pose)
 
-    def _detection(self, posed: Posed) -> Detection:
+    def detection(self, posed: Posed) -> Detection:
         x, y, side_px, roll_deg = posed.pose.tolist()
         return Detection(
             name=self.name,
@@ -103,7 +71,7 @@ class Detector:
             graph_index=posed.graph,
         )
 
-    @property
+    @cached_property
     def _even_evidence(self) -> float:
         # A distinctive cut-out scores so high that a middling place is more likely a look-alike.
         return max(_EVEN_EVIDENCE, 2.7 + 0.6 * self.judge.typical_logit if self.shapes.edges.size else 0)
@@ -113,9 +81,11 @@ class Detector:
         return 1 / (1 + math.exp(min(max(-log_odds, -_MOST_LOG_ODDS), _MOST_LOG_ODDS)))
 
 
-def _without_pieces(finds: list[_Find]) -> list[Detection]:
+def _without_pieces(finds: list[tuple[Detection, Fit | None]]) -> list[Detection]:
     """Drop a flat part that is made of a likelier one's edges, as a bar is of a bracket's arm."""
     fitted = sorted(((one, fit) for one, fit in finds if fit), key=lambda find: -find[0].score)
+    if len(fitted) < 2:
+        return [one for one, _ in finds]
     boxes, kept = np.array([fit.box for _, fit in fitted]), np.zeros(len(fitted), bool)
     for n, (one, fit) in enumerate(fitted):
         rivals = (fitted[m] for m in np.flatnonzero(kept & (overlaps(boxes[n : n + 1], boxes)[0] > 0)))
@@ -124,6 +94,24 @@ def _without_pieces(finds: list[_Find]) -> list[Detection]:
             for other, better in rivals
         )
     return [one for one, _ in compress(fitted, kept)] + [one for one, fit in finds if not fit]
+
+
+def _judged(
+    detectors: tuple[Detector, ...],
+    atlas: Atlas,
+    grey: bool,
+    sizes_px: tuple[float, float],
+    hopeless: float,
+    most_places: int | None,
+) -> list[np.ndarray]:
+    """For each object, the judge's answers that remain after the scan and two looks."""
+
+    def looked_at(boxes: list[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return zip(look_all([one.judge for one in detectors], atlas, grey, boxes), boxes, strict=True)
+
+    places = candidates(tuple(one.cascade for one in detectors), atlas, grey, *sizes_px)
+    rows = [after_first_look(*pair, hopeless) for pair in looked_at([own[:most_places] for own in places])]
+    return [after_second_look(*pair, *sizes_px, hopeless) for pair in looked_at(rows)]
 
 
 def detect(
@@ -135,16 +123,19 @@ def detect(
     most_places: int | None,
 ) -> list[Detection]:
     """Every object's candidates, less some that cannot reach `least_score`, which is below 1."""
-    atlas, grey = Atlas([image], octaves_for(max_px / SMALLEST_OBJECT_PX)), is_grey(image)
-    cores, jobs = max(1, usable_cores() // len(detectors)), []
+    atlas, posings = Atlas([image], octaves_for(max_px / SMALLEST_OBJECT_PX)), []
+    image_is_grey, hopeless = atlas.is_grey(), hopeless_evidence(len(detectors))
     least_log_odds = math.log(least_score / (1 - least_score)) if least_score > 1e-9 else -math.inf
-    for as_grey in (False, True):
-        if group := [detector for detector in detectors if (grey or detector.colourless) == as_grey]:
-            hopeless = hopeless_evidence(len(detectors))
-            scene = _Scene(atlas, as_grey, min_px, max_px, cores, hopeless, least_log_odds)
-            places = candidates([detector.cascade for detector in group], atlas, as_grey, min_px, max_px)
-            jobs += [
-                (detector, scene, rows[:most_places]) for detector, rows in zip(group, places, strict=True)
-            ]
-    jobs.sort(key=lambda job: -len(job[2]))  # so that the cores finish together
-    return _without_pieces(list(chain(*parallel_map(lambda job: job[0].finds(*job[1:]), jobs))))
+    for grey in (False, True):
+        if group := tuple(one for one in detectors if (image_is_grey or one.colourless) == grey):
+            judged = _judged(group, atlas, grey, (min_px, max_px), hopeless, most_places)
+            for one, answers in zip(group, judged, strict=True):
+                if is_swept(one.shapes, one.judge):
+                    swept = swept_answers(one.shapes, one.judge, atlas, grey, min_px, max_px)
+                    answers = np.vstack([swept, answers])
+                if len(answers := one.worth_posing(answers, least_log_odds)):
+                    posings.append((one, one.posing(atlas, answers)))
+    results = iter(parallel_map(call, [job for _, posing in posings for job in posing.jobs]))
+    return _without_pieces(
+        [(one.detection(posed), fit) for one, posing in posings for posed, fit in posing.finished(results)]
+    )

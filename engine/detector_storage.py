@@ -86,6 +86,7 @@ def from_stored(name: str, description: Any, arrays: Mapping[str, np.ndarray]) -
     graphs = ObjectGraphs.from_stored(
         known.graphs, {key.removeprefix(_GRAPHS): array for key, array in arrays.items()}
     )
+    require(graphs.settings.scoring == "learned" and len(graphs.matching.recipe.bank), "the graphs")
     views = len(graphs.arrays.members)
 
     features = take("cascade/features", "u1", None, LEAVES, 3)

@@ -1,14 +1,11 @@
-"""How inner loops are compiled, and how they are spread over cores."""
+"""How inner loops are compiled."""
 
 import inspect
-import os
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
-from contextvars import ContextVar, copy_context
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,8 +15,6 @@ import numpy as np
 from numba.core import event
 from tqdm import tqdm
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OUR_PACKAGES = ("engine.", "firmware_sim.")
@@ -75,50 +70,3 @@ class _FirstRunNotice(event.Listener):
 
 
 event.register("numba:compile", _FirstRunNotice())
-
-
-_all_busy = ContextVar("all_busy", default=False)
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, at most NUMBA_NUM_THREADS; one where the others are busy."""
-    if _all_busy.get():
-        return 1
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(allowed, numba.config.NUMBA_NUM_THREADS)
-
-
-@cache
-def _helpers(process_id: int) -> ThreadPoolExecutor:  # threads do not survive a fork
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="bananarig")
-
-
-def parallel_map(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
-) -> list[Result]:
-    """`map` over several threads. The caller works too, so nested calls cannot deadlock."""
-    jobs = list(enumerate(items))[::-1]
-    results: list[Any] = [None] * len(jobs)
-    cores = usable_cores()
-    extra = min(threads or cores, len(jobs)) - 1
-    # With jobs enough for every core, splitting each one further would only make threads wait for each other.
-    crowded = _all_busy.get() or len(jobs) >= 2 * cores
-
-    def work() -> None:
-        _all_busy.set(crowded)
-        while True:
-            try:
-                index, item = jobs.pop()
-            except IndexError:
-                return
-            results[index] = function(item)
-
-    started = [_helpers(os.getpid()).submit(work) for _ in range(extra)]
-    try:
-        copy_context().run(work)
-    finally:
-        jobs.clear()
-        for helper in started:
-            if not helper.cancel():
-                helper.result()
-    return results

@@ -8,6 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from engine.backgrounds import Backgrounds, evenly
+from engine.cores import parallel_map
 from engine.detector import Detector
 from engine.examples import Example, ObjectExamples
 from engine.finder.judge_learning import learn_judge
@@ -15,7 +16,6 @@ from engine.finder.lessons import gather
 from engine.finder.studio import Studio
 from engine.graphs.learning import learn_graphs
 from engine.hidden import without_hidden
-from engine.jit import parallel_map
 from engine.refining.shapes import learn_shapes
 from engine.sprites import Sprites
 

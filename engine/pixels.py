@@ -1,18 +1,23 @@
 """Images as packed BGRA words with their halvings, and patches cut from them at any size and angle."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
+from operator import call
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numba import uint16, uint32
 
+from engine.cores import parallel_map, usable_cores
 from engine.jit import inlined, kernel
+from engine.octaves import colourless, fill, layout
 from engine.vectors import Lanes, converted, load, load_pairs, prefetch, store, viewed
 
 OCTAVES = 10
 _MAX_STEP_PX = 1.7
 """Bilinear sampling aliases little up to this many source pixels per patch pixel."""
+_LEAST_SHARED_BYTES = 200_000
 _COUNTING = np.arange(8, dtype=np.float32)
 
 
@@ -26,38 +31,28 @@ def unpacked(pixels: np.ndarray) -> np.ndarray:
     return pixels.view(np.uint8).reshape(*pixels.shape, 4)
 
 
-def is_grey(image: np.ndarray) -> bool:
-    """Whether an image carries no colour, beyond what compression leaves in a grey one."""
-    if image.ndim == 2:
-        return True
-    step = max(1, min(image.shape[:2]) // 48)
-    probe = image[::step, ::step].astype(np.int16)
-    return bool(
-        max(np.abs(probe[..., 0] - probe[..., 1]).max(), np.abs(probe[..., 2] - probe[..., 1]).max()) <= 3
-    )
-
-
 class Atlas:
     """Grey, BGR or BGRA images, each with its halvings, in one buffer that kernels can index."""
 
     def __init__(self, images: Sequence[np.ndarray], octaves: int = OCTAVES) -> None:
         self.sizes = np.array([image.shape[1::-1] for image in images], np.int64)
-        sides = np.maximum(self.sizes[:, None] >> np.arange(octaves)[:, None], 1)
-        lengths = sides[..., 0] * (sides[..., 1] + 1) + 1  # spare pixels, which sampling reads with weight 0
-        starts = np.cumsum(lengths).reshape(lengths.shape) - lengths
-        self.table = np.dstack([starts, sides])
+        self.table, self.pixels = layout(self.sizes, octaves)
         """[image, octave] → start, width, height."""
-        self.pixels = np.empty(lengths.sum(), np.uint32)
-        for image, rows in zip(images, self.table.tolist(), strict=True):
-            for octave, (start, width, height) in enumerate(rows):
-                level = unpacked(self.pixels[start : start + width * height].reshape(height, width))
-                if octave:
-                    cv2.resize(image[: 2 * height, : 2 * width], (width, height), level, 0, 0, cv2.INTER_AREA)
-                elif image.shape[2:] == (4,):
-                    level[:] = image
-                else:
-                    cv2.cvtColor(image, cv2.COLOR_GRAY2BGRA if image.ndim == 2 else cv2.COLOR_BGR2BGRA, level)
-                image = level
+        for image, rows in zip(images, self.table, strict=True):
+            values, height = image.ravel().view(), len(image)
+            values.flags.writeable = False  # some are, and each kind would be compiled for
+            bands = 1 if image.size < _LEAST_SHARED_BYTES else usable_cores()
+            step = -(-height // bands >> octaves - 1) << octaves - 1
+            parallel_map(
+                call,
+                (
+                    partial(fill, values, self.pixels, rows, top, min(top + step, height))
+                    for top in range(0, height, step)
+                ),
+            )
+
+    def is_grey(self, image: int = 0) -> bool:
+        return colourless(self.pixels, self.table[image])
 
     def cut(self, images: np.ndarray, matrices: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Packed patches of `size` (width, height). Each 2 × 3 matrix takes patch points to its image's."""
@@ -68,7 +63,7 @@ class Atlas:
 
 def octaves_for(step_px: float) -> int:
     """How many octaves an atlas needs for patches with up to this many source pixels per pixel."""
-    return 1 + max(0, int(np.ceil(np.log2(step_px / _MAX_STEP_PX))))
+    return 1 + max(0, math.ceil(math.log2(step_px / _MAX_STEP_PX)))
 
 
 @inlined

@@ -1,19 +1,21 @@
 """What and how: the view, landmarks and exact pose at the places where the finder says an object is."""
 
-from itertools import accumulate, pairwise, repeat, starmap
+from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from engine.finder.judge import ROLL_STEP_DEG, SCORE, Judge, Opinion, softmax
-from engine.graphs.graph import MEMBERS, ObjectGraphs
-from engine.graphs.matching import match_at
+from engine.cores import parallel_map
+from engine.finder.judge import BOX, CENTRE, ROLL_STEP_DEG, ROLLS, SCORE, Judge
+from engine.graphs.graph import MEMBERS, NODES, Matching, ObjectGraphs
+from engine.graphs.matching import match_banked
+from engine.guesses import Guesses, guessed
 from engine.jit import kernel
 from engine.pixels import Atlas
-from engine.refining.settling import Fit, Fitter
-from engine.refining.shapes import Shapes
+from engine.refining.settling import FIRM_SUPPORT, LEAST_SUPPORT, Fit, Fitter, fit_nearby
+from engine.refining.shapes import Shapes, ShapeTable, box_at
 
-_SHORTLIST, _DOUBTFUL_ODDS, _MOST_ROLLS = 3, 0.4, 4
 _EVEN_FIT = 0.5
 """A graph that fits this well speaks neither for nor against a place."""
 _HOPELESS_LOGIT, _DOUBTFUL_LOGIT, _LIKELY_LOGIT = -3.0, 1.0, 4.0
@@ -31,49 +33,6 @@ class Posed(NamedTuple):
     box: np.ndarray
     landmarks: np.ndarray
     evidence: float
-    flat_fit: Fit | None
-    """If a flat part's edges hold here."""
-
-
-@kernel
-def _guesses(centre: np.ndarray, side_px: float, chances: np.ndarray, bins_deg: np.ndarray) -> np.ndarray:
-    """Rows of a pose and its roll's log chance, likeliest first. A symmetric part gets several."""
-    rows, bins = np.zeros((_MOST_ROLLS, 5)), len(bins_deg)
-    rows[:, 0], rows[:, 1], rows[:, 2] = centre[0], centre[1], side_px
-    if bins < 8:
-        for n in range(bins):
-            rows[0, 3] += chances[n] * bins_deg[n]
-        return rows[:1]
-    masses = np.zeros(bins)
-    for n in range(bins):
-        before, after = chances[n - 1], chances[(n + 1) % bins]
-        masses[n] = before + chances[n] + after if chances[n] >= max(before, after) else 0
-    least = 0.03 * masses.max()
-    for row in range(_MOST_ROLLS):
-        n = int(np.argmax(masses))
-        if masses[n] < least:
-            return rows[:row]
-        lean = (chances[(n + 1) % bins] - chances[n - 1]) / masses[n]
-        rows[row, 3], rows[row, 4] = bins_deg[n] + lean * (bins_deg[1] - bins_deg[0]), np.log(masses[n])
-        masses[n] = 0
-    return rows
-
-
-@kernel
-def _shortlists(chances: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """For each place, the graphs of its likeliest views; the last is repeated where there are fewer.
-
-    A graph sees no colour and little print, so it only chooses where the judge is in doubt.
-    """
-    shortlists, odds = np.empty((len(chances), _SHORTLIST), np.int64), np.empty(len(starts) - 1)
-    for place in range(len(chances)):
-        for graph in range(len(odds)):
-            odds[graph] = chances[place, starts[graph, MEMBERS] : starts[graph + 1, MEMBERS]].sum()
-        least, graph = _DOUBTFUL_ODDS * odds.max(), 0
-        for rank in range(_SHORTLIST):
-            graph = int(odds.argmax()) if odds.max() >= least else graph
-            shortlists[place, rank], odds[graph] = graph, -1
-    return shortlists
 
 
 def most_gain(shapes: Shapes, graph_weight: float) -> float:
@@ -88,86 +47,111 @@ def _graph_of(graphs: ObjectGraphs, member: int) -> int:
     return int(np.searchsorted(graphs.arrays.starts[:, MEMBERS], member, "right")) - 1
 
 
-def with_edge_places(
-    opinion: Opinion, shapes: Shapes, judge: Judge, atlas: Atlas, grey: bool, min_px: float, max_px: float
-) -> Opinion:
-    """The opinion, led by the places where a plain flat part's edges fit, as the finder misses some."""
-    if not shapes.flat or len(shapes) > _MOST_SWEPT_VIEWS or judge.typical_logit >= _DISTINCTIVE_LOGIT:
-        return opinion
+def is_swept(shapes: Shapes, judge: Judge) -> bool:
+    """Whether an object is a flat part so plain that the finder misses some."""
+    return shapes.flat and len(shapes) <= _MOST_SWEPT_VIEWS and judge.typical_logit < _DISTINCTIVE_LOGIT
+
+
+def swept_answers(
+    shapes: Shapes, judge: Judge, atlas: Atlas, grey: bool, min_px: float, max_px: float
+) -> np.ndarray:
+    """Wherever a flat part's edges fit: the judge's answer, with the fit's pose and view for its own."""
     fits = Fitter(shapes, atlas, judge.max_roll_deg).sweep(min_px, max_px)
-    if not fits:
-        return opinion
-    poses, boxes = np.array([fit.pose for fit in fits]), np.array([fit.box for fit in fits])
-    bins_away = np.abs((poses[:, 3:] - judge.roll_bins_deg + 180) % 360 - 180) / ROLL_STEP_DEG
-    swept = Opinion(
-        judge.look(atlas, grey, boxes)[:, SCORE],
-        boxes,
-        poses[:, :2],
-        poses[:, 2],
-        np.log(np.maximum(1 - bins_away, 1e-9)),
-        np.log(np.maximum(np.eye(len(shapes))[[fit.member for fit in fits]], 1e-9)),
-    )
-    return Opinion(*map(np.concatenate, zip(swept, opinion, strict=True)))
+    boxes, bins_deg = np.array([fit.box for fit in fits]).reshape(-1, 4), judge.roll_bins_deg
+    answers = judge.look(atlas, grey, boxes)
+    for answer, fit in zip(answers, fits, strict=True):
+        bins_away = np.abs((fit.pose[3] - bins_deg + 180) % 360 - 180) / ROLL_STEP_DEG
+        chances = np.concatenate([1 - bins_away, np.arange(len(shapes)) == fit.member])
+        answer[BOX:CENTRE], answer[CENTRE:ROLLS] = fit.box, fit.pose[:3]
+        answer[ROLLS : ROLLS + len(chances)] = np.log(np.maximum(chances, 1e-9))
+    return answers
 
 
-def pose_all(
-    graphs: ObjectGraphs,
-    shapes: Shapes,
-    atlas: Atlas,
-    opinion: Opinion,
-    roll_bins_deg: np.ndarray,
+@kernel
+def _pose(
+    pixels: np.ndarray,
+    octaves: np.ndarray,
+    matching: Matching,
+    shapes: ShapeTable,
     graph_weight: float,
-) -> list[Posed]:
-    """Match the likeliest graphs at each of the opinion's places, and for each of its likely rolls.
+    answers: np.ndarray,
+    guesses: Guesses,
+    fitting: bool,
+    place: int,
+) -> Posed:
+    """Match the graphs at a place's guesses. With `fitting`, a likely place's edges have a say too."""
+    (first, end), answer, starts = guesses.bounds[place], answers[place], matching.arrays.starts
+    poses = guesses.poses[first:end]
+    matches = match_banked(pixels, octaves, matching, poses, guesses.shortlists[first:end])
+    merits, evidence, members = np.empty(len(poses)), np.empty(len(poses)), np.empty(len(poses), np.int64)
+    for n, graph in enumerate(matches.graph):
+        merits[n] = matches.fit[n] + 0.1 * guesses.log_chances[first + n]
+        evidence[n] = answer[SCORE] + graph_weight * (min(matches.fit[n], 1) - _EVEN_FIT)
+        views = guesses.chances[place, starts[graph, MEMBERS] : starts[graph + 1, MEMBERS]]
+        members[n] = starts[graph, MEMBERS] + views.argmax()  # the judge tells these apart better
+    best, box = int(merits.argmax()), answer[BOX:CENTRE]
+    pose = poses[best]
+    if fitting and evidence[best] > _LIKELY_LOGIT:
+        highest = -np.inf
+        for n, member in enumerate(members):
+            edges = shapes.points[member, : 7 * shapes.counts[member]].reshape(7, shapes.counts[member])
+            fitted, agreement, support = fit_nearby(pixels, octaves, edges, poses[n], 1.0)
+            if merits[n] + 4 * (agreement + support) > highest:
+                best, highest = n, merits[n] + 4 * (agreement + support)
+                pose = fitted if support >= LEAST_SUPPORT else poses[n]
+                box = (
+                    box_at(shapes.outlines[member], fitted) if support >= FIRM_SUPPORT else answer[BOX:CENTRE]
+                )
+    graph = matches.graph[best]
+    landmarks = matches.landmarks[best, : starts[graph + 1, NODES] - starts[graph, NODES]]
+    return Posed(graph, members[best], pose, box, landmarks, evidence[best])
 
-    A flat part's edges go first: where they fit, its graph is matched just once, at the exact pose.
+
+class Posing:
+    """One object's posing, at the places of the judge's answers.
+
+    Each of its `jobs` is a single kernel, so that threads need not take turns at the interpreter.
     """
-    fitter, chances = Fitter(shapes, atlas, roll_bins_deg[-1]), softmax(opinion.members)
-    guesses = list(
-        map(_guesses, opinion.centres, opinion.sides_px, softmax(opinion.rolls), repeat(roll_bins_deg))
-    )
-    fits: list[Fit | None] = [None] * len(guesses)
-    places = list(range(len(guesses)))
-    shortlists = _shortlists(chances, graphs.arrays.starts)
-    if shapes.flat:
-        starts = np.array([own[0, :4] for own in guesses])
-        efforts = np.searchsorted([_HOPELESS_LOGIT, _DOUBTFUL_LOGIT, _LIKELY_LOGIT], opinion.logits)
-        fits = list(map(fitter.around, starts, chances, efforts.tolist()))
-        places = fitter.distinct(fits, starts)
-        for place, fit in enumerate(fits):
+
+    def __init__(
+        self,
+        graphs: ObjectGraphs,
+        shapes: Shapes,
+        judge: Judge,
+        graph_weight: float,
+        atlas: Atlas,
+        answers: np.ndarray,
+    ) -> None:
+        guesses = guessed(answers, judge.roll_bins_deg, graphs.arrays.starts)
+        self._fits: dict[int, Fit | None] = dict.fromkeys(range(len(answers)))
+        if shapes.flat:
+            self._fitter = Fitter(shapes, atlas, judge.max_roll_deg)
+            self._fit_first(graphs, guesses, answers[:, SCORE])
+        model = graphs.matching, shapes.table, float(graph_weight)
+        pose = partial(_pose, atlas.pixels, atlas.table[0], *model, answers, guesses, not shapes.flat)
+        self.jobs = [partial(pose, place) for place in self._fits]
+
+    def _fit_first(self, graphs: ObjectGraphs, guesses: Guesses, logits: np.ndarray) -> None:
+        """Where a flat part's edges fit, its graph is matched just once, at the exact pose."""
+        starts = guesses.poses[guesses.bounds[:, 0]]
+        efforts = np.searchsorted([_HOPELESS_LOGIT, _DOUBTFUL_LOGIT, _LIKELY_LOGIT], logits).tolist()
+        tries = zip(starts, guesses.chances, efforts, strict=True)
+        fits = parallel_map(lambda one: self._fitter.around(*one), tries)
+        self._fits = {place: fits[place] for place in self._fitter.distinct(fits, starts)}
+        for place, fit in self._fits.items():
+            first = guesses.bounds[place, 0]
             if fit:
-                guesses[place][0, :4], shortlists[place] = fit.pose, _graph_of(graphs, fit.member)
-            if fit or opinion.logits[place] < _DOUBTFUL_LOGIT:
-                guesses[place] = guesses[place][:1]
+                guesses.poses[first], guesses.shortlists[first] = fit.pose, _graph_of(graphs, fit.member)
+            if fit or logits[place] < _DOUBTFUL_LOGIT:
+                guesses.bounds[place, 1] = first + 1
 
-    counts, rows = (
-        [len(guesses[place]) for place in places],
-        np.concatenate([guesses[place] for place in places]),
-    )
-    owners, poses = np.repeat(places, counts), np.ascontiguousarray(rows[:, :4])
-    matches, _, landmarks = match_at(graphs, atlas, poses, shortlists[owners])
-    evidence = (opinion.logits[owners] + graph_weight * (np.minimum(matches.fit, 1) - _EVEN_FIT)).tolist()
-    merits = (matches.fit + 0.1 * rows[:, 4]).tolist()
-
-    def member_of(row: int) -> int:
-        views = graphs.rows(int(matches.graph[row]), MEMBERS)
-        return views.start + int(chances[owners[row], views].argmax())  # the judge tells these apart better
-
-    def posed(place: int, own: range) -> Posed:
-        row, fit = max(own, key=merits.__getitem__), fits[place]
-        if not shapes.flat and shapes.edges.size and evidence[row] > _LIKELY_LOGIT:
-            tried = {row: fitter.nearby(member_of(row), poses[row]) for row in own}
-            row = max(own, key=lambda row: merits[row] + 4 * (tried[row].agreement + tried[row].support))
-            fit = tried[row] if tried[row].holds else None
-        graph = int(matches.graph[row])
-        return Posed(
-            graph,
-            fit.member if fit else member_of(row),
-            fit.pose if fit else poses[row],
-            fit.box if fit and fit.firm else opinion.boxes[place],
-            landmarks[row, : len(graphs.nodes(graph))],
-            evidence[row] + (fitter.evidence(fit) if fit and shapes.flat else 0),
-            fit if shapes.flat else None,
-        )
-
-    return list(map(posed, places, starmap(range, pairwise(accumulate(counts, initial=0)))))
+    def finished(self, results: Iterator[Posed]) -> Iterator[tuple[Posed, Fit | None]]:
+        """Takes its jobs' results. Each comes with a flat part's fit, if that holds."""
+        for fit, posed in zip(self._fits.values(), results, strict=False):
+            if fit:
+                box, evidence = (
+                    fit.box if fit.firm else posed.box,
+                    posed.evidence + self._fitter.evidence(fit),
+                )
+                posed = posed._replace(member=fit.member, box=box, evidence=evidence)
+            yield posed, fit

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from engine.examples import Example
-from engine.pixels import Atlas, Frame, is_grey, turning
+from engine.pixels import Atlas, Frame, turning
 
 OUTLINE_POINTS = 48
 _ANGLES = np.linspace(0, 2 * np.pi, OUTLINE_POINTS, endpoint=False)
@@ -100,7 +100,7 @@ class Sprites:
             self.masked, np.arange(len(images)), len(images) + np.cumsum(~self.masked) - 1
         )
         """For a boxed example, the atlas image that keeps its surroundings."""
-        self.grey = np.array([is_grey(image) for image in images])
+        self.grey = np.array(list(map(self.atlas.is_grey, range(len(images)))))
         self.palette = np.concatenate([_opaque_colours(image) for image in images[:: len(images) // 24 + 1]])
 
     def __len__(self) -> int:

@@ -190,6 +190,17 @@ def alternate(_: Any, vector: Any) -> Any:
     return types.UniTuple(_Vector(vector.element, vector.lanes // 2), 2)(vector), build
 
 
+@intrinsic(prefer_literal=True)
+def in_fours(_: Any, vector: Any, size: Any) -> Any:
+    """Each run of `size` lanes brought to four, by repeating its last."""
+    length = size.literal_value
+    order = [first + min(i, length - 1) for first in range(0, vector.lanes, length) for i in range(4)]
+    longer = _Vector(vector.element, len(order))
+    return longer(vector, size), lambda _, builder, __, values: _shuffled(
+        builder, values[0], values[0], order
+    )
+
+
 @intrinsic
 def where(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     return if_true(condition, if_true, if_false), lambda _, builder, __, values: builder.select(*values)
@@ -221,3 +232,14 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
         _call(builder, "prefetch.p0", ir.VoidType(), bytes_at, _INT32(0), _INT32(3), _INT32(1))
 
     return types.void(array, types.intp), build
+
+
+@intrinsic
+def current(_: Any, array: Any, at: Any) -> Any:
+    """array[at], read anew each time, since another thread may write it."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        return builder.load_atomic(builder.gep(data, [values[1]]), "acquire", array.dtype.bitwidth // 8)
+
+    return array.dtype(array, types.intp), build

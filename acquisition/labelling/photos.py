@@ -14,8 +14,8 @@ from acquisition.labelling.masking.cloth import cut_from_cloth
 from acquisition.labelling.store import PoseLabel, save_labels
 from acquisition.plan import MAX_POSES, Plan, Pose
 from acquisition.recording import HEADER_FILE, Recording
+from engine.cores import parallel_map, usable_cores
 from engine.errors import InputError
-from engine.jit import parallel_map, usable_cores
 
 _MAX_SIZE_RATIO = 2.0
 """Turning does not change an object's size by more than this from one photo to the next."""

@@ -18,9 +18,9 @@ from acquisition.labelling.masking.matting import UNCHANGED, find_object
 from acquisition.labelling.masking.stack import lighting_groups, without_backdrop
 from acquisition.labelling.store import Decision, PoseLabel
 from acquisition.recording import Frame, PoseFrames, Recording
+from engine.cores import parallel_map, usable_cores
 from engine.errors import InputError
 from engine.examples import View
-from engine.jit import parallel_map, usable_cores
 
 WORKING_SIDE_PX = 1280
 """Larger frames are labelled at this size, and their masks enlarged."""

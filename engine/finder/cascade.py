@@ -34,7 +34,7 @@ class Trees(NamedTuple):
     height: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cascade:
     """Complete binary trees. Node 1 is the root, and node n's children are 2n and 2n + 1."""
 

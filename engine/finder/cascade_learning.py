@@ -3,12 +3,12 @@
 import numpy as np
 
 from engine.backgrounds import Views
+from engine.cores import parallel_map
 from engine.finder.boosting import Booster
 from engine.finder.cascade import Cascade
 from engine.finder.channels import CELL_PX, CHANNELS, channels
 from engine.finder.pyramid import LEVELS_PER_OCTAVE, SMALLEST_OBJECT_PX
 from engine.finder.studio import Studio, in_batches
-from engine.jit import parallel_map
 from engine.pixels import Frame
 
 _ROUNDS = (32, 128, 256)

@@ -1,12 +1,14 @@
 """The finder's closer look: is the object in this patch, where exactly, and in which pose?"""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
 
 import numpy as np
 from numba import float32
 
+from engine.cores import parallel_map, usable_cores
 from engine.finder.channels import CELL_PX, CHANNELS, channels
 from engine.finder.network import Network, respond
 from engine.finder.products import LANES
@@ -23,13 +25,16 @@ DEPTH = CHANNELS + 1
 # Where the network's outputs begin. It gives shifts from the patch's middle and the logarithms of lengths,
 # both in units of the object size that the patch was cut for.
 SCORE, BOX, BOX_SIZE, CENTRE, SIDE = 0, 1, 3, 5, 7
+"""The centre and the longer side are those of the view's box before it was rolled."""
 ROLLS = 8
-"""From here on: one output per roll bin, then one per view."""
+"""From here on: one logit per roll bin, then one per view."""
 GEOMETRY_GAIN = 5.0
 """Brings the geometric outputs to about unit spread."""
 ROLL_STEP_DEG = 15
 _AT_ONCE = 6
 """Patches that go through the network together: few enough to stay in the cache."""
+_LARGEST_PORTION = 48
+"""Of looks for one core, so that the others can make up for one that is held up."""
 
 
 @kernel
@@ -62,14 +67,15 @@ def _look(
     pixels: np.ndarray,
     octaves: np.ndarray,
     grey: bool,
-    boxes: np.ndarray,
     zoom: tuple[float, float],
     means: np.ndarray,
     gains: np.ndarray,
     network: Network,
-) -> np.ndarray:
-    """The network's answers around each box, with the geometry turned into the image's pixels."""
-    answers, matrix = np.empty((len(boxes), network.shapes[-1, -1])), np.zeros((2, 3))
+    boxes: np.ndarray,
+    answers: np.ndarray,
+) -> None:
+    """Fill in the answers around the box that each row begins with."""
+    matrix = np.zeros((2, 3))
     for first in range(0, len(boxes), _AT_ONCE):
         some = boxes[first : first + _AT_ONCE]
         patches = np.empty((len(some), PATCH_PX, PATCH_PX), np.uint32)
@@ -90,7 +96,6 @@ def _look(
                 out[BOX_SIZE + axis] = side_px * np.exp(out[BOX_SIZE + axis])
                 out[BOX + axis] = middle + side_px * out[BOX + axis] - out[BOX_SIZE + axis] / 2
                 out[CENTRE + axis] = middle + side_px * out[CENTRE + axis]
-    return answers
 
 
 def roll_bins_deg(max_roll_deg: float) -> np.ndarray:
@@ -102,26 +107,6 @@ def roll_bins_deg(max_roll_deg: float) -> np.ndarray:
 def output_count(max_roll_deg: float, views: int) -> int:
     """With unused ones at the end, to fill the last vector."""
     return -(-(ROLLS + len(roll_bins_deg(max_roll_deg)) + views) // LANES) * LANES
-
-
-def softmax(logits: np.ndarray) -> np.ndarray:
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
-
-
-class Opinion(NamedTuple):
-    """What the judge makes of some places in an image, in that image's pixels."""
-
-    logits: np.ndarray
-    boxes: np.ndarray
-    centres: np.ndarray
-    """Of the view's box before it was rolled."""
-    sides_px: np.ndarray
-    """That box's longer side."""
-    rolls: np.ndarray
-    """[place, roll bin]: logits."""
-    members: np.ndarray
-    """[place, view known to the graphs]: logits."""
 
 
 @dataclass(frozen=True)
@@ -142,17 +127,24 @@ class Judge:
         return roll_bins_deg(self.max_roll_deg)
 
     def look(self, atlas: Atlas, grey: bool, boxes: np.ndarray) -> np.ndarray:
-        """The answers around these boxes in the atlas's first image, as `opinion` takes them."""
-        scaling = self.frame.zoom, self.means, self.gains
-        return _look(atlas.pixels, atlas.table[0], grey, np.ascontiguousarray(boxes), *scaling, self.network)
+        """A row of outputs for each box in the atlas's first image, with the geometry in its pixels."""
+        return look_all([self], atlas, grey, [np.ascontiguousarray(boxes)])[0]
 
-    def opinion(self, answers: np.ndarray) -> Opinion:
-        members = ROLLS + len(self.roll_bins_deg)
-        return Opinion(
-            answers[:, SCORE],
-            answers[:, BOX:CENTRE],
-            answers[:, CENTRE:SIDE],
-            answers[:, SIDE],
-            answers[:, ROLLS:members],
-            answers[:, members : members + self.views],
-        )
+
+def look_all(
+    judges: Sequence[Judge], atlas: Atlas, grey: bool, boxes: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """Each judge's look at its own boxes. All looks cost the same, so each core gets as many."""
+    cores, total, done = usable_cores(), sum(map(len, boxes)), 0
+    rounds = 1 + total // (cores * _LARGEST_PORTION)
+    size, answers = max(1, math.ceil(total / (cores * rounds))), []
+    portions: list[list[partial[None]]] = [[] for _ in range(0, total, size)]
+    for judge, own in zip(judges, boxes, strict=True):
+        answers.append(out := np.empty((len(own), judge.network.shapes[-1, -1])))
+        fixed = atlas.pixels, atlas.table[0], grey, judge.frame.zoom, judge.means, judge.gains, judge.network
+        for first in range(-(done % size), len(own), size):
+            if len(own[some := slice(max(first, 0), first + size)]):
+                portions[(done + first) // size].append(partial(_look, *fixed, own[some], out[some]))
+        done += len(own)
+    parallel_map(lambda portion: [look() for look in portion], portions)
+    return answers

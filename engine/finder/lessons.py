@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from engine.cores import parallel_map
 from engine.finder.cascade import Cascade
 from engine.finder.cascade_learning import background_maps, learn_cascade
 from engine.finder.channels import CELL_PX
@@ -21,7 +22,6 @@ from engine.finder.judge import (
     describe,
 )
 from engine.finder.studio import Studio, in_batches
-from engine.jit import parallel_map
 from engine.lighting import photograph
 from engine.pixels import Frame
 

@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numba import float32, uint64
 
+from engine.cores import parallel_map
 from engine.finder.network import Layer, Network, add_gradient, respond
 from engine.finder.products import add_product, spaced
-from engine.jit import kernel, parallel_map
+from engine.jit import kernel
 
 Batch = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 """Input cells, and the loss's gradient as a function of the answers."""

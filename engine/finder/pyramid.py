@@ -1,16 +1,21 @@
 """Running cascades over an image at every size. All objects share the levels and their channels."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, chain, pairwise
+from operator import neg
 from typing import NamedTuple
 
 import numpy as np
 
 from engine.boxes import suppress
-from engine.finder.cascade import Cascade, scan, signed
+from engine.cores import parallel_map
+from engine.finder.cascade import LEAVES, Cascade, Trees, scan, signed
 from engine.finder.channels import CELL_PX, LEAST_WIDTH_PX, channels
 from engine.finder.sifting import share_of_effort
-from engine.jit import kernel, parallel_map
+from engine.jit import kernel
 from engine.pixels import Atlas, sample
 
 LEVELS_PER_OCTAVE = 3
@@ -81,79 +86,123 @@ def _tiles(
                 yield _Tile(step_px, left, top, width, height), users
 
 
-def _worth_a_look(cascade: Cascade, scores: np.ndarray, windows: float) -> int:
-    """How many of the best places go to the judge.
+class _Forest(NamedTuple):
+    """Several cascades, one after the other, so that one kernel can scan a tile with all."""
+
+    features: np.ndarray
+    limits: np.ndarray
+    leaves: np.ndarray
+    numbers: np.ndarray
+    """[cascade]: its first tree, the next one's, then `floor`, `width` and `height` of its `Trees`."""
+    measures: np.ndarray
+    """[cascade]: the `unit` of its `Trees`, and the width and height of its box."""
+
+
+class _Plan(NamedTuple):
+    tiles: list[tuple[_Tile, np.ndarray]]
+    """Each with its cascades."""
+    windows: list[float]
+    """About how many each cascade scans."""
+
+
+@lru_cache(maxsize=16)
+def _forest(cascades: tuple[Cascade, ...]) -> _Forest:
+    trees = [cascade.trees for cascade in cascades]
+    bounds = pairwise(accumulate((len(one.features) for one in trees), initial=0))
+    return _Forest(
+        np.concatenate([one.features for one in trees]),
+        np.concatenate([one.limits for one in trees]),
+        np.concatenate([one.leaves for one in trees]),
+        np.array(
+            [(*span, one.floor, one.width, one.height) for span, one in zip(bounds, trees, strict=True)]
+        ),
+        np.array([(cascade.trees.unit, *cascade.box_px) for cascade in cascades]),
+    )
+
+
+@lru_cache(maxsize=16)
+def _plan(cascades: tuple[Cascade, ...], size: tuple[int, int], min_px: float, max_px: float) -> _Plan:
+    plan = _Plan([], [0.0] * len(cascades))
+    for tile, users in _tiles(cascades, size, min_px, max_px):
+        plan.tiles.append((tile, np.array(users, np.int64)))
+        for index in users:
+            plan.windows[index] += tile.width * tile.height / CELL_PX**2
+    return plan
+
+
+@kernel
+def _scan_tile(
+    pixels: np.ndarray,
+    octaves: np.ndarray,
+    grey: bool,
+    forest: _Forest,
+    breadth: float,
+    tile: _Tile,
+    users: np.ndarray,
+) -> np.ndarray:
+    """Rows of a box in the image, its score, and which cascade found it."""
+    step_px, matrix = tile.step_px, np.zeros((2, 3))
+    matrix[0, 0], matrix[0, 2] = step_px, tile.left * step_px
+    matrix[1, 1], matrix[1, 2] = step_px, tile.top * step_px
+    image = np.empty((1, tile.height, tile.width), np.uint32)
+    sample(pixels, octaves, matrix, image[0])
+    maps, places = signed(channels(image, np.full(1, grey), False)), np.empty((0, 6))
+    for index in users:
+        first, end, floor, columns, rows = forest.numbers[index]
+        unit, width, height = forest.measures[index]
+        limits, leaves = forest.limits[first * LEAVES : end * LEAVES], forest.leaves[first * LEAVES :]
+        trees = Trees(forest.features[first:end], limits, leaves, unit, floor, columns, rows)
+        found = scan(maps, trees, breadth)
+        earlier, places = places.ravel(), np.empty((len(places) + len(found), 6))
+        flat = places.ravel()
+        for i in range(len(earlier)):
+            flat[i] = earlier[i]
+        for n in range(len(found)):
+            row = places[len(places) - len(found) + n]
+            row[0] = (tile.left + found[n, 1] - width / 2) * step_px
+            row[1] = (tile.top + found[n, 2] - height / 2) * step_px
+            row[2], row[3], row[4], row[5] = width * step_px, height * step_px, found[n, 3], index
+    return places
+
+
+@kernel
+def _worth_a_look(places: np.ndarray, index: int, typical_score: float, windows: float) -> np.ndarray:
+    """The best places of one cascade, which go to the judge.
 
     A share of the windows bounds the time in clutter; it is larger for an object that the cascade ranks
     poorly. Sure places come on top, so that a crowd is found whole.
     """
+    own, count, sure = np.empty(len(places), np.int64), 0, 0
+    for n in range(len(places)):
+        if places[n, 5] == index:
+            own[count], count, sure = n, count + 1, sure + (places[n, 4] >= max(typical_score, _SURE_SCORE))
     # A small search is kept lean for the live loop; a large one is for small objects, which rank worse.
-    lean = min(windows, _LEAN_WINDOWS) / 2 ** min(max(cascade.typical_score / 2.5, 0), 1.3)
+    lean = min(windows, _LEAN_WINDOWS) / 2 ** min(max(typical_score / 2.5, 0), 1.3)
     share = (lean + max(windows - _LEAN_WINDOWS, 0)) / _WINDOWS_PER_PLACE
-    sure = int((scores >= max(cascade.typical_score, _SURE_SCORE)).sum())
-    return max(_LEAST_PLACES, 4 + int(share) + sure)
+    rows, limit = places[own[:count]], max(_LEAST_PLACES, 4 + int(share) + sure)
+    return rows[suppress(rows, rows[:, 4].copy(), _SAME_PLACE, 2.0, limit)]
 
 
 def _shared_out(places: list[np.ndarray]) -> list[np.ndarray]:
     """The best places of all objects together: those that are in sight score higher."""
-    scores = np.concatenate([rows[:, 4] for rows in places])
-    share = share_of_effort(len(places))
-    if share == 1 or not len(scores):
+    share, scores = share_of_effort(len(places)), [rows[:, 4].tolist() for rows in places]
+    if share == 1 or not (ranked := sorted(chain(*scores))):
         return places
-    least = min(np.sort(scores)[int((1 - share) * len(scores))], _SURE_SCORE)
-    return [rows[: max(_OWN_PLACES, np.count_nonzero(rows[:, 4] >= least))] for rows in places]
-
-
-@kernel
-def _level(pixels: np.ndarray, octaves: np.ndarray, tile: _Tile, grey: bool) -> np.ndarray:
-    step_px, matrix = tile.step_px, np.zeros((2, 3))
-    matrix[0, 0], matrix[0, 2], matrix[1, 1], matrix[1, 2] = (
-        step_px,
-        tile.left * step_px,
-        step_px,
-        tile.top * step_px,
-    )
-    image = np.empty((1, tile.height, tile.width), np.uint32)
-    sample(pixels, octaves, matrix, image[0])
-    return signed(channels(image, np.full(1, grey), False))
-
-
-@kernel
-def _in_image(found: np.ndarray, tile: _Tile, width_px: float, height_px: float) -> np.ndarray:
-    """A scan's findings as rows of a box and the score."""
-    places = np.empty((len(found), 5))
-    for n in range(len(found)):
-        places[n, 0] = (tile.left + found[n, 1] - width_px / 2) * tile.step_px
-        places[n, 1] = (tile.top + found[n, 2] - height_px / 2) * tile.step_px
-        places[n, 2], places[n, 3], places[n, 4] = (
-            width_px * tile.step_px,
-            height_px * tile.step_px,
-            found[n, 3],
-        )
-    return places
+    least = min(ranked[int((1 - share) * len(ranked))], _SURE_SCORE)
+    return [
+        rows[: max(_OWN_PLACES, bisect_right(own, -least, key=neg))]
+        for rows, own in zip(places, scores, strict=True)
+    ]
 
 
 def candidates(
-    cascades: Sequence[Cascade], atlas: Atlas, grey: bool, min_px: float, max_px: float
+    cascades: tuple[Cascade, ...], atlas: Atlas, grey: bool, min_px: float, max_px: float
 ) -> list[np.ndarray]:
-    """For each cascade, its best places in the atlas's first image: rows of a box and the score."""
+    """For each cascade, its best places in the atlas's first image: rows that begin with box and score."""
     breadth = _BREADTH * share_of_effort(len(cascades))  # no use keeping windows that will get no look
-
-    def scan_tile(job: tuple[_Tile, list[int]]) -> list[np.ndarray]:
-        tile, users = job
-        maps = _level(atlas.pixels, atlas.table[0], tile, grey)
-        return [_in_image(scan(maps, cascades[i].trees, breadth), tile, *cascades[i].box_px) for i in users]
-
-    jobs = list(_tiles(cascades, atlas.sizes[0].tolist(), min_px, max_px))
-    found: list[list[np.ndarray]] = [[] for _ in cascades]
-    windows = [0.0] * len(cascades)
-    for (tile, users), places in zip(jobs, parallel_map(scan_tile, jobs), strict=True):
-        for index, rows in zip(users, places, strict=True):
-            found[index].append(rows)
-            windows[index] += tile.width * tile.height / CELL_PX**2
-    best = []
-    for cascade, parts, count in zip(cascades, found, windows, strict=True):
-        rows = np.concatenate(parts)
-        limit = _worth_a_look(cascade, rows[:, 4], count)
-        best.append(rows[suppress(rows, rows[:, 4].copy(), _SAME_PLACE, 2.0, limit)])
-    return _shared_out(best)
+    tiles, windows = _plan(cascades, tuple(atlas.sizes[0].tolist()), min_px, max_px)
+    shared = atlas.pixels, atlas.table[0], grey, _forest(cascades), breadth
+    places = np.concatenate(parallel_map(lambda job: _scan_tile(*shared, *job), tiles))
+    return _shared_out(
+        [_worth_a_look(places, i, float(one.typical_score), windows[i]) for i, one in enumerate(cascades)]
+    )

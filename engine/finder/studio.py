@@ -11,7 +11,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from engine.backgrounds import Backgrounds
-from engine.jit import kernel, parallel_map
+from engine.cores import parallel_map
+from engine.jit import kernel
 from engine.lighting import photograph, random_shading, relight
 from engine.pixels import Frame, packed, paste, unpacked
 from engine.scenes import light_objects, random_shapes

@@ -84,13 +84,14 @@ class GraphDetector:
                 order = np.argsort(-totals, axis=1, kind="stable")[:, :FINALISTS]
                 totals = np.take_along_axis(totals, order, axis=1)
                 shortlists = np.take_along_axis(shortlists, order, axis=1)
-            matches, poses, landmarks = match_at(graphs, atlas, poses, shortlists)
+            matches = match_at(graphs, atlas, poses, shortlists)
+            poses = matches.poses
             poses[:, 2] = poses[:, 2].clip(min_size, max_size)
             poses[:, 3] = ((poses[:, 3] + 180) % 360 - 180).clip(-self.roll_deg, self.roll_deg)
             if index:
                 totals += matches.similarities / len(self.sizes)
         boxes = _boxes(poses, self.graphs.box_shape(matches.member))
-        found = _Found(poses, boxes, totals.max(axis=1), matches.graph, matches.member, landmarks)
+        found = _Found(poses, boxes, totals.max(axis=1), matches.graph, matches.member, matches.landmarks)
         kept = suppress(boxes, found.similarity, SAME_OBJECT_OVERLAP, SAME_OBJECT_INSIDE, len(boxes))
         return _Found(*(column[kept] for column in found))
 

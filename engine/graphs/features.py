@@ -1,17 +1,43 @@
 """What graphs read from an image: significant features (paper §4) and normalised responses (§6)."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import float32, uint64
 
 from engine.graphs.settings import GraphSettings
 from engine.jit import kernel
-from engine.wavelets.responses import Responses
+from engine.wavelets.responses import Basis, Responses, magnitudes_of
 from engine.wavelets.space import neighbours
 
 SHADE_RADIUS_CELLS = 2
 """A cell's shade compares it with the square of this radius around it."""
 _NO_FEATURE = 1e9
 """An activity that no response reaches."""
+
+
+class Reading(NamedTuple):
+    """The settings by which responses become features, in the form that kernels take."""
+
+    radius: int
+    """Of the square of cells over which E(x) is taken."""
+    noise: float
+    theta1: float
+    theta2: float
+    smooth: bool
+    shade: int
+    """The index after the plant's last."""
+
+    @classmethod
+    def of(cls, settings: GraphSettings) -> "Reading":
+        return cls(
+            settings.activity_radius_px // settings.transform.step_px,
+            settings.noise,
+            settings.theta1,
+            settings.theta2,
+            settings.scoring == "learned",
+            settings.transform.plant.count,
+        )
 
 
 @kernel
@@ -37,17 +63,21 @@ def _box_mean(plane: np.ndarray, radius: int, out: np.ndarray) -> None:
 
 
 @kernel
-def _activity(straight: np.ndarray, radius: int, noise: float) -> np.ndarray:
-    """E(x) from the Gabor magnitudes [image, wavelet, row, column]."""
+def activity_of(basis: Basis, reading: Reading, outside: np.ndarray) -> np.ndarray:
+    """E(x) [image, row, column], from the Gabor magnitudes. `outside` is as for `Features`, or empty."""
+    straight = magnitudes_of(basis, basis.recipe.straight)
     count, wavelets, rows, columns = straight.shape
     flat, share = straight.reshape(count, wavelets, -1), float32(1 / wavelets)
     out, mean = np.empty((count, rows, columns), np.float32), np.empty(rows * columns, np.float32)
     for image in range(count):
-        mean[:] = noise
+        mean[:] = reading.noise
         for wavelet in range(wavelets):
             for i in range(len(mean)):
                 mean[i] += share * flat[image, wavelet, i]
-        _box_mean(mean.reshape(rows, columns), radius, out[image])
+        _box_mean(mean.reshape(rows, columns), reading.radius, out[image])
+    levels, beyond = out.ravel(), outside.ravel()
+    for i in range(len(beyond)):
+        levels[i] = float32(_NO_FEATURE) if beyond[i] else levels[i]
     return out
 
 
@@ -99,6 +129,19 @@ def _normalise(maps: np.ndarray, activity: np.ndarray, theta1: float, theta2: fl
 
 
 @kernel
+def normalised_maps(basis: Basis, reading: Reading, activity: np.ndarray, wavelets: np.ndarray) -> np.ndarray:
+    """As `Features.normalised`."""
+    read, shaded = wavelets.copy(), len(wavelets) > 0 and wavelets[-1] == reading.shade
+    if shaded:
+        read[-1] = 0
+    maps = magnitudes_of(basis, read)
+    if shaded:
+        _shade(basis.images, basis.recipe.step, activity, (reading.theta1 + reading.theta2) / 2, maps)
+    _normalise(maps, activity, reading.theta1, reading.theta2, reading.smooth)
+    return maps
+
+
+@kernel
 def _local_maxima(maps: np.ndarray, thresholds: np.ndarray, near: np.ndarray) -> np.ndarray:
     """(wavelet, row, column) of every response above its threshold that no neighbour beats.
 
@@ -143,11 +186,10 @@ class Features:
         self, images: np.ndarray, settings: GraphSettings, outside: np.ndarray | None = None
     ) -> None:
         self.settings, self.responses = settings, Responses(images, settings.transform)
-        radius = settings.activity_radius_px // settings.transform.step_px
-        self.activity = _activity(self.responses.gabor_magnitudes(), radius, settings.noise)
+        self._reading = Reading.of(settings)
+        outside = np.zeros((0, 0, 0), bool) if outside is None else outside
+        self.activity = activity_of(self.responses.basis, self._reading, outside)
         """E(x), per image."""
-        if outside is not None:
-            np.putmask(self.activity, outside, _NO_FEATURE)
 
     def normalised(self, wavelets: np.ndarray) -> np.ndarray:
         """[image, wavelet, row, column]: 0 below θ1·E(x), 1 above θ2·E(x). Learned scoring smooths them.
@@ -155,13 +197,8 @@ class Features:
         `wavelets` must ascend. The index after the plant's last gives the shade, 0.5 where the image is
         even: magnitudes alone cannot tell a dark eye from a bright spot.
         """
-        settings, count = self.settings, self.settings.transform.plant.count
-        maps = self.responses.magnitudes(wavelets % count)
-        if len(wavelets) and wavelets[-1] == count:
-            middle = (settings.theta1 + settings.theta2) / 2
-            _shade(self.responses.images, settings.transform.step_px, self.activity, middle, maps)
-        _normalise(maps, self.activity, settings.theta1, settings.theta2, settings.scoring == "learned")
-        return maps
+        self.responses.check_size(len(wavelets))
+        return normalised_maps(self.responses.basis, self._reading, self.activity, wavelets.astype(np.int64))
 
     def significant(self) -> list[np.ndarray]:
         """Per image, its significant features as points of the banana space, positions in pixels."""

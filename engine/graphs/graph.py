@@ -1,5 +1,6 @@
 """An object's graphs as flat arrays: what kernels read and the model file stores."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +11,11 @@ from pydantic import Field, ValidationError
 
 from engine.errors import InputError
 from engine.examples import View
+from engine.graphs.features import Reading
 from engine.graphs.patches import Geometry
 from engine.graphs.settings import GraphSettings
 from engine.wavelets.plant import Frozen
+from engine.wavelets.responses import Recipe, recipe_of
 
 MAX_VALUE = 1e4
 _DRAWN_PATH = np.linspace(-1.4, 1.4, 7)
@@ -53,6 +56,20 @@ _STORED = Arrays(*map(np.dtype, ["i4", "f4", "f4", "f4", "i2", "f2", "f2", "f4",
 _WORKING = Arrays(*map(np.dtype, ["i8", "f4", "f4", "f4", "i8", "f4", "f4", "f8", "u1"]))  # type: ignore[arg-type]
 
 
+class Matching(NamedTuple):
+    """All that matching reads of an object's graphs, in the form that kernels take."""
+
+    arrays: Arrays
+    wavelets: np.ndarray
+    recipe: Recipe
+    reading: Reading
+    patch_px: int
+    box_px: float
+    most_nodes: int
+    reach: int
+    stiffness: float
+
+
 class _Description(Frozen):
     settings: GraphSettings
     patch_px: int = Field(ge=8, le=1024)
@@ -83,8 +100,18 @@ class ObjectGraphs:
         return used
 
     @cached_property
-    def most_nodes(self) -> int:
-        return int(np.diff(self.arrays.starts[:, NODES]).max())
+    def matching(self) -> Matching:
+        return Matching(
+            self.arrays,
+            self.wavelets,
+            recipe_of(self.settings.transform),
+            Reading.of(self.settings),
+            self.geometry.patch_px,
+            float(self.geometry.box_px),
+            int(np.diff(self.arrays.starts[:, NODES]).max()),
+            self.settings.reach,
+            self.settings.stiffness,
+        )
 
     def nodes(self, graph: int) -> np.ndarray:
         """(count, 2) from the box's centre, in units of its longer side."""
@@ -96,7 +123,7 @@ class ObjectGraphs:
 
     def view(self, member: int) -> View | None:
         angle_deg, tilt_deg = self.arrays.members[member, :2].tolist()
-        return None if np.isnan(angle_deg) else View(angle_deg, tilt_deg)
+        return None if math.isnan(angle_deg) else View(angle_deg, tilt_deg)
 
     def box_shape(self, member: int | np.ndarray) -> np.ndarray:
         """Width and height, as shares of the longer side."""

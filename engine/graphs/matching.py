@@ -10,12 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from numba import float32, uint64
 
+from engine.cores import parallel_map
 from engine.errors import InputError
-from engine.graphs.features import Features
-from engine.graphs.graph import FEATURES, MEMBERS, NODES, Arrays, ObjectGraphs
-from engine.graphs.patches import grey_levels, outside_cells
+from engine.graphs.features import activity_of, normalised_maps
+from engine.graphs.graph import FEATURES, MEMBERS, NODES, Arrays, Matching, ObjectGraphs
+from engine.graphs.patches import grey_levels, outside_cells, patch_matrices
 from engine.jit import kernel
-from engine.pixels import Atlas
+from engine.pixels import Atlas, sample
+from engine.wavelets.responses import Basis, Responses, banked_basis
 
 SCALE_STEP = 0.075
 ROLL_STEP_RAD = 0.11
@@ -24,23 +26,22 @@ _CHUNK = 4
 
 
 class Matches(NamedTuple):
-    """For each patch, its best graph. Points are pixels from the patch's centre."""
+    """For each place, its best graph."""
 
     graph: np.ndarray
     member: np.ndarray
     """Which of that graph's views fits best; see `ObjectGraphs.view` and `box_shape`."""
-    similarity: np.ndarray
-    """Plain scoring: from 0 to 1. Learned scoring: standard deviations above the background's mean."""
     fit: np.ndarray
-    """The similarity on a scale where the background has 0 and the graph's own examples have 1."""
-    shift: np.ndarray
-    scale: np.ndarray
-    roll_deg: np.ndarray
-    """Counter-clockwise as seen on screen."""
-    landmarks: np.ndarray
-    """[patch, node, 2]; rows past the graph's last node are NaN."""
+    """Its similarity on a scale where the background has 0 and the graph's own examples have 1."""
     similarities: np.ndarray
-    """[patch, place in its shortlist]."""
+    """[place, rank in its shortlist].
+
+    Plain scoring: from 0 to 1. Learned scoring: standard deviations above the background's mean.
+    """
+    poses: np.ndarray
+    """Where the graph came to lie."""
+    landmarks: np.ndarray
+    """[place, node, 2] in the image; rows past the graph's last node are NaN."""
 
 
 @kernel
@@ -186,123 +187,123 @@ def _nearest_member(
 
 
 @kernel
-def _match(
-    maps: np.ndarray,
-    slots: np.ndarray,
-    a: Arrays,
-    shortlists: np.ndarray,
-    reach: int,
-    step: int,
-    stiffness: float,
-    results: np.ndarray,
-    landmarks: np.ndarray,
-) -> None:
-    """results[patch]: graph, member, similarity, fit, x, y, scale, roll, then each graph's similarity."""
-    local = np.empty((landmarks.shape[1], 2 * reach + 1, 2 * reach + 1), np.float32)
-    places, pose = np.zeros((landmarks.shape[1], 2), np.int64), np.zeros(4)
-    for patch in range(len(maps)):
-        best = -np.inf
-        for k in range(shortlists.shape[1]):
-            graph = shortlists[patch, k]
-            if k and graph == shortlists[patch, k - 1]:
-                results[patch, 8 + k] = results[patch, 7 + k]
-                continue
-            nodes = a.nodes[a.starts[graph, NODES] : a.starts[graph + 1, NODES]]
-            floor, level = a.levels[graph, 0], a.levels[graph, 1]
-            price = stiffness * (level - floor) / len(nodes)
-            _node_similarities(maps[patch], slots, a, graph, local)
-            results[patch, 8 + k] = similarity = _move_graph(local, nodes, step, places, pose)
-            if k == 0 or similarity > best:
-                best, landmarks[patch] = similarity, np.nan
-                results[patch, 1] = _nearest_member(maps[patch], slots, a, graph, places, reach)
-                _move_nodes(local, len(nodes), price, places)
-                _place_landmarks(local, nodes, places, step, price, pose, landmarks[patch])
-                results[patch, 0] = graph
-                results[patch, 2], results[patch, 3] = similarity, (similarity - floor) / (level - floor)
-                results[patch, 4], results[patch, 5] = pose[0], pose[1]
-                results[patch, 6], results[patch, 7] = 1 + pose[2], pose[3] * 180 / np.pi
-
-
-@kernel
 def _read_by(reads: np.ndarray, shortlists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The wavelets that these graphs read, and each one's slot among them; no slots for an unknown graph."""
+    """The wavelets that these graphs read, and each one's slot among them."""
     wavelets, slots, count = np.empty(reads.shape[1], np.int64), np.empty(reads.shape[1], np.int64), 0
     for wavelet in range(reads.shape[1]):
         read = False
         for graph in shortlists.flat:
             if not 0 <= graph < len(reads):
-                return wavelets[:0], slots[:0]
+                raise InputError("A shortlist names a graph that the object does not have.")
             read |= reads[graph, wavelet]
         wavelets[count], slots[wavelet] = wavelet, count
         count += read
     return wavelets[:count], slots
 
 
-def match_patches(
-    graphs: ObjectGraphs,
-    patches: np.ndarray,
-    shortlists: np.ndarray | None = None,
-    outside: np.ndarray | None = None,
-) -> Matches:
-    """Match grey patches [patch, row, column], from 0 to 255, that were cut as `graphs.geometry` says.
+@kernel
+def _into_image(
+    matrix: np.ndarray, pose: np.ndarray, move: np.ndarray, moved: np.ndarray, landmarks: np.ndarray
+) -> None:
+    """Take a graph's move and its landmarks from the patch that was cut at `pose` to the image."""
+    (a, b, _), (c, d, _) = matrix[0], matrix[1]
+    for node in range(len(landmarks)):
+        x, y = landmarks[node]
+        landmarks[node, 0], landmarks[node, 1] = pose[0] + a * x + b * y, pose[1] + c * x + d * y
+    moved[0], moved[1] = pose[0] + a * move[0] + b * move[1], pose[1] + c * move[0] + d * move[1]
+    moved[2], moved[3] = pose[2] * (1 + move[2]), pose[3] + np.degrees(move[3])
 
-    `shortlists` [patch, any] names the graphs to try on each; by default, all. Only the bananas that those
-    graphs read are computed. `outside` marks the cells beyond the image.
-    """
-    a, settings, count = graphs.arrays, graphs.settings, len(patches)
-    if shortlists is None:
-        shortlists = np.broadcast_to(np.arange(len(graphs)), (count, len(graphs)))
-    shortlists = np.array(shortlists, np.int64, order="C")
-    if patches.dtype != np.uint8 and not np.isfinite(patches).all():
-        raise InputError("The patches hold values that are not finite.")
-    if patches.shape[1:] != (graphs.geometry.patch_px,) * 2:
-        raise InputError(
-            f"These graphs read patches of {graphs.geometry.patch_px} px, not {patches.shape[1:]}."
-        )
-    if shortlists.ndim != 2 or len(shortlists) != count or not shortlists.shape[1]:
-        raise InputError("Each patch needs a shortlist of at least one graph.")
-    results = np.empty((count, 8 + shortlists.shape[1]))
-    landmarks = np.empty((count, graphs.most_nodes, 2))
-    for start in range(0, count, _CHUNK):
-        part = slice(start, start + _CHUNK)
-        wavelets, slots = _read_by(graphs.wavelets, shortlists[part])
-        if not len(slots):
-            raise InputError(f"The graphs are numbered from 0 to {len(graphs) - 1}.")
-        features = Features(patches[part], settings, None if outside is None else outside[part])
-        maps = features.normalised(wavelets)
-        reach, step = settings.reach, settings.transform.step_px
-        _match(
-            maps,
-            slots,
-            a,
-            shortlists[part],
-            reach,
-            step,
-            settings.stiffness,
-            results[part],
-            landmarks[part],
-        )
-    graph, member = results[:, :2].T.astype(np.int64)
-    similarity, fit, _, _, scale, roll_deg = results[:, 2:8].T
-    return Matches(
-        graph, member, similarity, fit, results[:, 4:6], scale, roll_deg, landmarks, results[:, 8:]
-    )
+
+@kernel
+def _room(count: int, ranks: int, nodes: int) -> Matches:
+    graphs, members, fits = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count)
+    poses, landmarks = np.empty((count, 4)), np.empty((count, nodes, 2))
+    return Matches(graphs, members, fits, np.empty((count, ranks)), poses, landmarks)
+
+
+@kernel
+def _cut(
+    pixels: np.ndarray, octaves: np.ndarray, matching: Matching, poses: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Grey patches at these poses, their `outside_cells`, and their matrices."""
+    side_px = matching.patch_px
+    matrices = patch_matrices(poses, np.ones(len(poses)), matching.box_px, side_px / 2)
+    patches = np.empty((len(poses), side_px, side_px), np.uint32)
+    for n in range(len(poses)):
+        sample(pixels, octaves, matrices[n], patches[n])
+    outside = outside_cells(matrices, octaves[0, 1:], side_px, side_px, matching.recipe.step)
+    return grey_levels(patches).astype(np.float32), outside, matrices
+
+
+@kernel
+def _match(
+    basis: Basis,
+    outside: np.ndarray,
+    matrices: np.ndarray,
+    matching: Matching,
+    poses: np.ndarray,
+    shortlists: np.ndarray,
+) -> Matches:
+    a, reading, reach, step = matching.arrays, matching.reading, matching.reach, matching.recipe.step
+    wavelets, slots = _read_by(matching.wavelets, shortlists)
+    maps = normalised_maps(basis, reading, activity_of(basis, reading, outside), wavelets)
+    out = _room(len(poses), shortlists.shape[1], matching.most_nodes)
+    local = np.empty((matching.most_nodes, 2 * reach + 1, 2 * reach + 1), np.float32)
+    places, moves = np.zeros((matching.most_nodes, 2), np.int64), np.zeros((shortlists.shape[1], 4))
+    for n in range(len(poses)):
+        best = 0
+        for k in range(shortlists.shape[1]):
+            graph = shortlists[n, k]
+            if k and graph == shortlists[n, k - 1]:
+                out.similarities[n, k] = out.similarities[n, k - 1]
+                continue
+            nodes = a.nodes[a.starts[graph, NODES] : a.starts[graph + 1, NODES]]
+            floor, level = a.levels[graph, 0], a.levels[graph, 1]
+            price = matching.stiffness * (level - floor) / len(nodes)
+            _node_similarities(maps[n], slots, a, graph, local)
+            out.similarities[n, k] = similarity = _move_graph(local, nodes, step, places, moves[k])
+            if k == 0 or similarity > out.similarities[n, best]:
+                best, out.landmarks[n] = k, np.nan
+                out.graph[n], out.fit[n] = graph, (similarity - floor) / (level - floor)
+                out.member[n] = _nearest_member(maps[n], slots, a, graph, places, reach)
+                _move_nodes(local, len(nodes), price, places)
+                _place_landmarks(local, nodes, places, step, price, moves[k], out.landmarks[n])
+        _into_image(matrices[n], poses[n], moves[best], out.poses[n], out.landmarks[n])
+    return out
+
+
+@kernel
+def match_banked(
+    pixels: np.ndarray, octaves: np.ndarray, matching: Matching, poses: np.ndarray, shortlists: np.ndarray
+) -> Matches:
+    """`match_at` for other kernels. It takes a few poses, and graphs whose recipe has a bank."""
+    patches, outside, matrices = _cut(pixels, octaves, matching, poses)
+    return _match(banked_basis(patches, matching.recipe), outside, matrices, matching, poses, shortlists)
 
 
 def match_at(
     graphs: ObjectGraphs, atlas: Atlas, poses: np.ndarray, shortlists: np.ndarray | None = None
-) -> tuple[Matches, np.ndarray, np.ndarray]:
+) -> Matches:
     """Match at poses (centre x, centre y, longer side, roll in degrees) in the atlas's first image.
 
-    Returns the matches, the poses that they found, and their landmarks in the image.
+    `shortlists` [pose, any] names the graphs to try at each; by default, all. Only the bananas that those
+    graphs read are computed.
     """
-    side_px, matrices = graphs.geometry.patch_px, graphs.geometry.matrices(poses)
-    patches = grey_levels(atlas.cut(np.zeros(len(poses), np.int64), matrices, (side_px, side_px)))
-    outside = outside_cells(matrices, atlas.sizes[0], side_px, side_px, graphs.settings.transform.step_px)
-    matches = match_patches(graphs, patches, shortlists, outside)
-    linear, moved = matrices[:, :, :2].transpose(0, 2, 1), poses[:, :4].astype(float)
-    landmarks = poses[:, None, :2] + matches.landmarks @ linear
-    moved[:, :2] += (matches.shift[:, None] @ linear)[:, 0]
-    moved[:, 2] *= matches.scale
-    moved[:, 3] += matches.roll_deg
-    return matches, moved, landmarks
+    count, matching, starts = len(poses), graphs.matching, np.array(poses[:, :4], np.float64, order="C")
+    if shortlists is None:
+        shortlists = np.broadcast_to(np.arange(len(graphs)), (count, len(graphs)))
+    lists = np.array(shortlists, np.int64, order="C")
+    if lists.ndim != 2 or len(lists) != count or not lists.shape[1]:
+        raise InputError("Each pose needs a shortlist of at least one graph.")
+
+    def match_some(first: int) -> Matches:
+        some = slice(first, first + _CHUNK)
+        patches, outside, matrices = _cut(atlas.pixels, atlas.table[0], matching, starts[some])
+        basis = Responses(patches, graphs.settings.transform).basis
+        return _match(basis, outside, matrices, matching, starts[some], lists[some])
+
+    parts = [
+        _room(0, lists.shape[1], matching.most_nodes),
+        *parallel_map(match_some, range(0, count, _CHUNK)),
+    ]
+    return Matches(*map(np.concatenate, zip(*parts, strict=True)))

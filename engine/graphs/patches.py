@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numba import uint32
 
 from engine.examples import Example, ObjectExamples, View
 from engine.graphs.settings import GraphSettings
@@ -20,12 +21,15 @@ SCALE_JITTER = 0.03
 LIGHT_STRENGTH = 0.8
 
 
+@kernel
 def grey_levels(patches: np.ndarray) -> np.ndarray:
-    """Packed patches [patch, row, column] as uint8 luminance."""
-    if not len(patches):
-        return patches.astype(np.uint8)
-    tall = unpacked(patches).reshape(-1, patches.shape[2], 4)
-    return np.asarray(cv2.cvtColor(tall, cv2.COLOR_BGRA2GRAY)).reshape(patches.shape)
+    """Packed patches [patch, row, column] as uint8 luminance, by the weights of BT.601."""
+    out = np.empty(patches.shape, np.uint8)
+    pixels, levels = patches.ravel(), out.ravel()
+    for i in range(len(pixels)):
+        blue, green, red = pixels[i] & 255, pixels[i] >> 8 & 255, pixels[i] >> 16 & 255
+        levels[i] = uint32(3735 * blue + 19235 * green + 9798 * red + (1 << 14)) >> 15
+    return out
 
 
 @kernel
@@ -45,7 +49,8 @@ def outside_cells(
 
 
 @kernel
-def _matrices(poses: np.ndarray, signs: np.ndarray, box_px: float, middle: float) -> np.ndarray:
+def patch_matrices(poses: np.ndarray, signs: np.ndarray, box_px: float, middle: float) -> np.ndarray:
+    """As `Geometry.matrices`; a sign of -1 flips a patch."""
     out = np.empty((len(poses), 2, 3))
     for n in range(len(poses)):
         zoom, roll = poses[n, 2] / box_px, poses[n, 3] * np.pi / 180
@@ -74,7 +79,7 @@ class Geometry:
         """From patch to image, for poses (centre x, centre y, longer side, roll in degrees)."""
         signs = np.empty(len(poses))
         signs[:] = 1 - 2 * flipped
-        return _matrices(
+        return patch_matrices(
             np.ascontiguousarray(poses, np.float64), signs, float(self.box_px), self.patch_px / 2
         )
 

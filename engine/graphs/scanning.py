@@ -8,10 +8,11 @@ import cv2
 import numpy as np
 from numba import uint64
 
+from engine.cores import parallel_map
 from engine.graphs.features import Features
 from engine.graphs.graph import FEATURES, NODES, ObjectGraphs
 from engine.graphs.patches import grey_levels, outside_cells
-from engine.jit import kernel, parallel_map
+from engine.jit import kernel
 from engine.pixels import Atlas, placing, turning
 
 SIZES_PER_OCTAVE = 5

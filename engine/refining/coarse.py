@@ -122,7 +122,6 @@ def search_nearby(
     pixels: np.ndarray,
     octaves: np.ndarray,
     edges: np.ndarray,
-    facings: np.ndarray,
     pose: np.ndarray,
     zoom: float,
 ) -> tuple[np.ndarray, float]:
@@ -132,6 +131,7 @@ def search_nearby(
     """
     length_px, frame, wide, high = zoom * SIDE_PX, pose.copy(), 0.0, 0.0
     frame[2] /= zoom
+    facings = facings_of(edges)
     for n in range(len(facings)):
         wide, high = max(wide, min(abs(edges[0, n]), 1.0)), max(high, min(abs(edges[1, n]), 1.0))
     width = 2 * (int(length_px * (1.08 * wide + 0.1 * high)) + _REACH_PX + 2)

@@ -9,16 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.boxes import intersection
-from engine.jit import parallel_map
+from engine.cores import parallel_map
+from engine.jit import kernel
 from engine.pixels import Atlas
 from engine.refining.coarse import search_nearby
 from engine.refining.fit import fit_pose, presence
-from engine.refining.shapes import Shapes
+from engine.refining.shapes import Shapes, box_at
 from engine.refining.symmetry import shared, turned
+from engine.refining.view import LEAST_EDGES
 from engine.refining.wide import Scope, search_widely
 
 _LEAST_AGREEMENT = 0.28
-_LEAST_SUPPORT, _FIRM_SUPPORT = 0.38, 0.52
+LEAST_SUPPORT, FIRM_SUPPORT = 0.38, 0.52
 _SURE_SUPPORT = 0.65
 """No better fit is looked for."""
 _SYMMETRIC_SUPPORT = 0.2
@@ -47,25 +49,34 @@ class Fit(NamedTuple):
     pose: np.ndarray
     """Centre x, centre y, longer side and roll."""
     box: np.ndarray
-    agreement: float
-    """From 0 to 1: how well the edges' directions agree at a coarse scale. Clutter reaches about 0.4."""
     support: float
     """The share of the edges found within a pixel."""
 
     @property
     def holds(self) -> bool:
         """Whether its pose is better than the finder's."""
-        return self.support >= _LEAST_SUPPORT
+        return self.support >= LEAST_SUPPORT
 
     @property
     def firm(self) -> bool:
         """Clutter seldom fits so well."""
-        return self.support >= _FIRM_SUPPORT
+        return self.support >= FIRM_SUPPORT
 
     def rests_on(self, better: "Fit") -> bool:
         """Whether it is little without the other's edges, as a small ring is on a washer's hole."""
         share = shared(self.edges, self.pose, better.edges, better.pose)
         return share > max(_MOST_SHARED, self.support - _CHANCE_SUPPORT)
+
+
+@kernel
+def fit_nearby(
+    pixels: np.ndarray, octaves: np.ndarray, edges: np.ndarray, pose: np.ndarray, zoom: float
+) -> tuple[np.ndarray, float, float]:
+    """The pose that fits near this one, its agreement as in `search_nearby`, and its support."""
+    if edges.shape[1] < LEAST_EDGES:
+        return pose, 0.0, 0.0
+    pose, agreement = search_nearby(pixels, octaves, edges, pose, zoom)
+    return pose, agreement, fit_pose(pixels, octaves, edges, pose) if agreement >= _LEAST_AGREEMENT else 0.0
 
 
 _support = attrgetter("support")
@@ -103,21 +114,21 @@ class Fitter:
         self._shapes, self._views, self._max_roll_deg = shapes, shapes.views, float(max_roll_deg)
         self._image, self._size = (atlas.pixels, atlas.table[0]), atlas.sizes[0]
 
-    def _fit(self, member: int, pose: np.ndarray, agreement: float) -> Fit:
-        edges = self._views[member].points
-        support = fit_pose(*self._image, edges, pose) if agreement >= _LEAST_AGREEMENT else 0.0
-        return Fit(member, edges, pose, self._shapes.box(member, pose), agreement, support)
+    def _as_fit(self, member: int, pose: np.ndarray, support: float) -> Fit:
+        view = self._views[member]
+        return Fit(member, view.points, pose, box_at(view.outline, pose), support)
+
+    def _fit(self, member: int, pose: np.ndarray) -> Fit:
+        return self._as_fit(member, pose, fit_pose(*self._image, self._views[member].points, pose))
 
     def nearby(self, member: int, pose: np.ndarray, zoom: float = 1.0) -> Fit:
-        view = self._views[member]
-        if not view.fittable:
-            return self._fit(member, pose, 0.0)
-        return self._fit(member, *search_nearby(*self._image, view.points, view.facings, pose, zoom))
+        pose, _, support = fit_nearby(*self._image, self._views[member].points, pose, zoom)
+        return self._as_fit(member, pose, support)
 
     def _widely(self, member: int, scope: Scope, count: int, least_merit: float) -> Iterator[Fit]:
         """Fits from the starts of `search_widely`, best first."""
         view = self._views[member]
-        poses = search_widely(*self._image, view.points, view.facings, scope, count, least_merit)
+        poses = search_widely(*self._image, view.points, scope, count, least_merit)
         return (self.nearby(member, pose, _CLOSER_ZOOM) for pose in poses)
 
     def _rightly_turned(self, fit: Fit) -> Fit:
@@ -130,7 +141,7 @@ class Fitter:
         poses, shares = turned(*self._image, turns, telling, fit.pose)
         shares[np.abs((poses[:, 3] + 180) % 360 - 180) > self._max_roll_deg + _ROLL_MARGIN_DEG] = 0
         best = [n for n in np.argsort(-shares)[:_MOST_STARTS].tolist() if shares[n] > share]
-        fits = [fit, *(self._fit(fit.member, poses[n], fit.agreement) for n in best)]
+        fits = [fit, *(self._fit(fit.member, poses[n]) for n in best)]
         # The telling edges are so few that chance would outweigh them in the support.
         return max(fits, key=lambda one: one.support + 0.25 * presence(*self._image, telling, one.pose))
 
@@ -154,7 +165,7 @@ class Fitter:
             return None
         fit = max((self._rightly_turned(self.nearby(member, pose)) for member in members), key=_support)
         if fit.support < _SURE_SUPPORT:  # a swept pose is exact already, and the search may have left it
-            fit = self._bettered(fit, [self._fit(members[0], pose.copy(), _LEAST_AGREEMENT)], pose)
+            fit = self._bettered(fit, [self._fit(members[0], pose.copy())], pose)
         x, y, side_px, roll_deg = pose.tolist()
         reach_px, (least, most) = _AROUND_SIDES * side_px, _AROUND_SIZES
         region = x - reach_px, y - reach_px, 2 * reach_px, 2 * reach_px
@@ -188,13 +199,12 @@ class Fitter:
         return _unexplained(fit for fits in found for fit in fits)
 
     def rehearse(self, pose: np.ndarray) -> None:
-        """Take the steps that only a real object leads to."""
+        """Take the steps that only a real flat part leads to."""
         for member, view in enumerate(self._views):
             if view.fittable:
-                fit = self._fit(member, self.nearby(member, pose).pose, 1.0)._replace(support=1.0)
-                if self._shapes.flat:
-                    self.evidence(self._rightly_turned(fit))
-                    _borrows(fit, fit)
+                fit = self._fit(member, self.nearby(member, pose).pose)._replace(support=1.0)
+                self.evidence(self._rightly_turned(fit))
+                _borrows(fit, fit)
 
     def evidence(self, fit: Fit) -> float:
         """What a flat part's fit adds to the judge's log odds; capped, so the judge can veto a look-alike."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -17,6 +18,15 @@ from engine.sprites import OUTLINE_POINTS, outline_of
 
 _MOST_EDGES_PER_VIEW, _MOST_EDGES = 400, 12000
 _MOST_SIDES_OF_A_FLAT_PART = 8
+
+
+class ShapeTable(NamedTuple):
+    """An object's shapes in the form that kernels take."""
+
+    outlines: np.ndarray
+    points: np.ndarray
+    """Each row begins with a view's `points`, flattened."""
+    counts: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -46,12 +56,16 @@ class Shapes:
         stored = zip(self.outlines, self.edges, self.edge_counts, strict=True)
         return [ViewEdges(outline, edges[:count]) for outline, edges, count in stored]
 
-    def box(self, member: int, pose: np.ndarray) -> np.ndarray:
-        return _box(self.outlines[member], pose)
+    @cached_property
+    def table(self) -> ShapeTable:
+        points = np.zeros((len(self), self.edges[0].size), np.float32)
+        for row, view in zip(points, self.views, strict=True):
+            row[: view.points.size] = view.points.ravel()
+        return ShapeTable(self.outlines, points, np.array([len(view.rows) for view in self.views], np.int64))
 
 
 @kernel
-def _box(outline: np.ndarray, pose: np.ndarray) -> np.ndarray:
+def box_at(outline: np.ndarray, pose: np.ndarray) -> np.ndarray:
     cosine, sine = pose[2] * np.cos(np.radians(pose[3])), pose[2] * np.sin(np.radians(pose[3]))
     left, top, right, bottom = np.inf, np.inf, -np.inf, -np.inf
     for n in range(len(outline)):

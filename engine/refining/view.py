@@ -7,10 +7,9 @@ import cv2
 import numpy as np
 
 from engine.jit import kernel
-from engine.refining.coarse import facings_of
 from engine.refining.symmetry import Symmetry, symmetry_of
 
-_LEAST_EDGES = 8
+LEAST_EDGES = 8
 _INNER_DEPTH = 0.03
 _DISTANCE_PER_RADIAN = 0.08
 
@@ -25,17 +24,13 @@ class ViewEdges:
 
     @property
     def fittable(self) -> bool:
-        return len(self.rows) >= _LEAST_EDGES
+        return len(self.rows) >= LEAST_EDGES
 
     @cached_property
     def points(self) -> np.ndarray:
         """As in `edges.py`, with any leading part well spread."""
         printed = np.count_nonzero(self.rows[:, 4:], axis=1) > 0
         return np.ascontiguousarray(self.rows[_spread(self.rows, printed)].T)
-
-    @cached_property
-    def facings(self) -> np.ndarray:
-        return facings_of(self.points)
 
     @cached_property
     def inner_points(self) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from numba import uint8, uint16, uint32
 
 from engine.jit import kernel
-from engine.refining.coarse import FULL, SIDE_PX, direction_maps, run_for, sum_agreements
+from engine.refining.coarse import FULL, SIDE_PX, direction_maps, facings_of, run_for, sum_agreements
 
 _ROLL_STEP_DEG, _SIZE_STEP = 7.5, 1.1
 _STOUT, _MOST_DETAIL = 0.45, 1.4
@@ -77,14 +77,13 @@ def search_widely(
     pixels: np.ndarray,
     octaves: np.ndarray,
     edges: np.ndarray,
-    facings: np.ndarray,
     scope: Scope,
     count: int,
     least_merit: float,
 ) -> np.ndarray:
     """Up to `count` starts for `search_nearby`, best first. Their merit lies from 0 to 1."""
     (radius, detail), (least_px, most_px), region = _extent(edges), scope.sizes_px, scope.region
-    detail = max(detail, scope.zoom)
+    detail, facings = max(detail, scope.zoom), facings_of(edges)
     sizes = max(round(detail * np.log(most_px / least_px) / np.log(_SIZE_STEP)), 1)
     circle = 2 * round(detail * 180 / _ROLL_STEP_DEG)
     turns = int(np.ceil(scope.leeway_deg / 360 * circle))

@@ -32,34 +32,52 @@ class Transform(Frozen):
     step_px: int = Field(default=1, ge=1, le=2)
 
 
-class _Recipe(NamedTuple):
+class Recipe(NamedTuple):
+    """How a transform gets its responses, in the form that kernels take."""
+
+    step: int
     starts: np.ndarray
     places: np.ndarray
     mixing: np.ndarray
     """Per tap, the 2 × 2 real matrix that conjugates and weights a response."""
     reach: int
     """Cells between a wavelet's centre and its farthest tap."""
-    bank: np.ndarray | None
-    """Per level, the separable bank's coefficients; None if the Gabor wavelets are not of its kind."""
+    straight: np.ndarray
+    """The indices of the straight, smallest wavelets."""
+    bank: np.ndarray
+    """Per level, the separable bank's coefficients; empty if the Gabor wavelets are not of its kind."""
 
 
-_gabor_indices = lru_cache(maxsize=8)(Plant.gabor_indices)
+class Basis(NamedTuple):
+    """What a stack's responses are read from, in the form that kernels take."""
+
+    images: np.ndarray
+    recipe: Recipe
+    stored: np.ndarray
+    """[image, wavelet, row, column]. It has no wavelets where they are summed when asked for."""
+    gabors: np.ndarray
+    """[image, 2 · gabor + part, row · pitch + column], with the taps' reach as margin."""
+    pitch: int
 
 
 @lru_cache(maxsize=8)
-def _recipe(transform: Transform) -> _Recipe:
-    plant = transform.plant
-    taps = find_taps(plant, transform.approximation, transform.step_px)
+def recipe_of(transform: Transform) -> Recipe:
+    plant, step, bank = transform.plant, transform.step_px, np.zeros((0, 0, 0), np.float32)
+    if transform.mode == "exact":
+        no_taps = np.zeros(0, np.int64), np.zeros((0, 3), np.int64), np.zeros((0, 4), np.float32)
+        return Recipe(step, *no_taps, 0, plant.gabor_indices(), bank)
+    taps = find_taps(plant, transform.approximation, step)
     sign, weights = np.where(taps.conjugated, -1, 1), taps.weights
     mixing = np.column_stack([weights.real, -sign * weights.imag, weights.imag, sign * weights.real])
     wavelengths = 2 * np.pi / plant.axes()[0] * plant.wavelength_px
     sigmas = plant.sigma_x * wavelengths / (2 * np.pi)
     is_round = np.isclose(plant.sigma_x, plant.sigma_y * plant.s_min * transform.approximation.v1)
-    bank = None
     if is_round and plant.orientations == gabor.ORIENTATIONS and 2 * sigmas.max() <= gabor.RADIUS_PX:
         bank = np.stack([gabor.gabor_taps(*pair) for pair in zip(wavelengths, sigmas, strict=True)])
     reach = int(np.abs(taps.places[:, 1:]).max())
-    return _Recipe(taps.starts, taps.places, mixing.astype(np.float32), reach, bank)
+    return Recipe(
+        step, taps.starts, taps.places, mixing.astype(np.float32), reach, plant.gabor_indices(), bank
+    )
 
 
 @kernel
@@ -69,10 +87,13 @@ def _mirrored(index: int, length: int) -> int:
 
 
 @kernel
-def _filter(images: np.ndarray, step: int, reach: int, pitch: int, bank: np.ndarray, out: np.ndarray) -> None:
-    """Fill out[image, 2 · gabor + part] through the separable bank, with a margin of `reach` cells."""
-    height, width = images.shape[1:]
-    radius, plane = gabor.RADIUS_PX, out.shape[2]
+def banked_basis(images: np.ndarray, recipe: Recipe) -> Basis:
+    """For a recipe with a bank: the Gabor responses of float32 images, through it."""
+    (count, height, width), step, reach, bank = images.shape, recipe.step, recipe.reach, recipe.bank
+    stored = np.empty((count, 0, -(-height // step), -(-width // step)), np.float32)
+    pitch = -(-(stored.shape[3] + 2 * reach) // gabor.STRIP) * gabor.STRIP
+    radius, plane = gabor.RADIUS_PX, (stored.shape[2] + 2 * reach) * pitch
+    out = np.empty((count, 2 * len(bank) * gabor.ORIENTATIONS, plane), np.float32)
     margin, length, last_y = reach * step + radius, pitch + 2 * radius, (plane // pitch - 1) * step
     columns = np.empty((step, length), np.uint64)
     for x in range(step * length):
@@ -94,21 +115,22 @@ def _filter(images: np.ndarray, step: int, reach: int, pitch: int, bank: np.ndar
                     if done >= 0 and done & step - 1 == 0:
                         at = first + (done >> step - 1) * pitch + left
                         gabor.filter_down(ring, done, taps, out, at, plane)
+    return Basis(images, recipe, stored, out, pitch)
 
 
 @kernel
-def _sum_taps(
-    gabors: np.ndarray,
-    pitch: int,
-    reach: int,
-    starts: np.ndarray,
-    places: np.ndarray,
-    mixing: np.ndarray,
-    wavelets: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Equation 12, summing first and then taking the magnitude, into out[image, wavelet, row, column]."""
-    rows, columns = out.shape[2:]
+def magnitudes_of(basis: Basis, wavelets: np.ndarray) -> np.ndarray:
+    """[image, wavelet, row, column]. By equation 12, summing first and then taking the magnitude."""
+    _, (_, starts, places, mixing, reach, _, _), stored, gabors, pitch = basis
+    rows, columns = stored.shape[2:]
+    out = np.empty((len(stored), len(wavelets), rows, columns), np.float32)
+    if stored.shape[1]:
+        for image in range(len(stored)):
+            for slot in range(len(wavelets)):
+                source, target = stored[image, wavelets[slot]].ravel(), out[image, slot].ravel()
+                for at in range(len(target)):
+                    target[at] = source[at]
+        return out
     band = max(1, 2048 // pitch)  # rows at a time, so that the sums stay in the first-level cache
     real, imaginary = np.empty(band * pitch, np.float32), np.empty(band * pitch, np.float32)
     for image in range(len(gabors)):
@@ -135,6 +157,7 @@ def _sum_taps(
                     for i in range(uint64(columns)):
                         x, y = real[at + i], imaginary[at + i]
                         out[image, slot, top + row, i] = np.sqrt(x * x + y * y)
+    return out
 
 
 def _correlate(images: np.ndarray, kernels: np.ndarray, step: int) -> np.ndarray:
@@ -167,19 +190,14 @@ class Responses:
         step, plant = transform.step_px, transform.plant
         self.shape = -(-images.shape[-2] // step), -(-images.shape[-1] // step)
         self._count = 1 if self._single else len(images)
-        self._check_size(
+        self.check_size(
             4 * plant.levels * plant.orientations if transform.mode == "virtual" else 3 * plant.count
         )
-        self.images = stack = np.ascontiguousarray(images, np.float32).reshape(-1, *images.shape[-2:])
-        self._stored: np.ndarray | None = None
-        if transform.mode == "exact":
-            padded = np.stack([self._padded(image, plant.radius_px) for image in stack])
-            self._stored = np.abs(_correlate(padded, plant.kernels(), step))
-            return
-        self._recipe = _recipe(transform)
-        self._gabors, self._pitch = self._gabor_responses(stack)
+        stack = np.ascontiguousarray(images, np.float32).reshape(-1, *images.shape[-2:])
+        recipe = recipe_of(transform)
+        self.basis = banked_basis(stack, recipe) if len(recipe.bank) else self._correlated(stack, recipe)
         if transform.mode == "approximated":
-            self._stored = self._summed(np.arange(plant.count))
+            self.basis = self.basis._replace(stored=magnitudes_of(self.basis, np.arange(plant.count)))
 
     def magnitudes(self, wavelets: np.ndarray | None = None) -> np.ndarray:
         """float32 [wavelet, row, column] for these indices into the plant, or all; for a stack, per image."""
@@ -187,14 +205,11 @@ class Responses:
         indices = np.arange(count) if wavelets is None else np.asarray(wavelets, np.int64).ravel()
         if not all(0 <= index < count for index in indices.tolist()):
             raise InputError(f"The plant's wavelets are numbered from 0 to {count - 1}.")
-        result = self._summed(indices) if self._stored is None else self._stored.take(indices, axis=1)
+        self.check_size(len(indices))
+        result = magnitudes_of(self.basis, indices)
         return result[0] if self._single else result
 
-    def gabor_magnitudes(self) -> np.ndarray:
-        """Those of the straight, smallest wavelets."""
-        return self.magnitudes(_gabor_indices(self.transform.plant))
-
-    def _check_size(self, maps: int) -> None:
+    def check_size(self, maps: int) -> None:
         if self._count * maps * self.shape[0] * self.shape[1] > MAX_RESPONSES:
             raise InputError("These responses would take over 2 GB. Use a smaller image or fewer wavelets.")
 
@@ -203,32 +218,14 @@ class Responses:
         below, right = (margin_px + -length % step for length in image.shape)
         return cv2.copyMakeBorder(image, margin_px, below, margin_px, right, cv2.BORDER_REFLECT)
 
-    def _gabor_responses(self, stack: np.ndarray) -> tuple[np.ndarray, int]:
-        """[image, 2 · gabor + part, row · pitch + column], with the taps' reach as margin; and the pitch."""
-        plant, step, recipe = self.transform.plant, self.transform.step_px, self._recipe
-        if recipe.bank is None:
-            padded = np.stack([self._padded(image, recipe.reach * step + plant.radius_px) for image in stack])
-            planes = _correlate(padded, gabor_wavelets(plant, self.transform.approximation), step)
-            parts = np.stack([planes.real, planes.imag], axis=2)
-            return parts.reshape(len(stack), 2 * planes.shape[1], -1), planes.shape[3]
-        rows, columns = self.shape[0] + 2 * recipe.reach, self.shape[1] + 2 * recipe.reach
-        pitch = -(-columns // gabor.STRIP) * gabor.STRIP
-        shape = len(stack), 2 * plant.levels * plant.orientations, rows * pitch
-        gabors = np.empty(shape, np.float32)
-        _filter(stack, step, recipe.reach, pitch, recipe.bank, gabors)
-        return gabors, pitch
-
-    def _summed(self, wavelets: np.ndarray) -> np.ndarray:
-        self._check_size(len(wavelets))
-        out, recipe = np.empty((self._count, len(wavelets), *self.shape), np.float32), self._recipe
-        _sum_taps(
-            self._gabors,
-            self._pitch,
-            recipe.reach,
-            recipe.starts,
-            recipe.places,
-            recipe.mixing,
-            wavelets,
-            out,
+    def _correlated(self, stack: np.ndarray, recipe: Recipe) -> Basis:
+        plant, step = self.transform.plant, recipe.step
+        padded = np.stack([self._padded(image, recipe.reach * step + plant.radius_px) for image in stack])
+        if self.transform.mode == "exact":
+            stored = np.abs(_correlate(padded, plant.kernels(), step))
+            return Basis(stack, recipe, stored, np.empty((0, 0, 0), np.float32), 0)
+        planes = _correlate(padded, gabor_wavelets(plant, self.transform.approximation), step)
+        gabors = np.stack([planes.real, planes.imag], axis=2).reshape(len(stack), 2 * planes.shape[1], -1)
+        return Basis(
+            stack, recipe, np.empty((len(stack), 0, *self.shape), np.float32), gabors, planes.shape[3]
         )
-        return out

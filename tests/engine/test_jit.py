@@ -35,12 +35,3 @@ def test_a_kernel_is_compiled_once_and_again_when_what_it_calls_changes(tmp_path
     assert [answer_and_notice(), answer_and_notice()] == [(1, True), (1, False)]
     (package / "callee.py").write_text(CALLEE.format(22))
     assert answer_and_notice() == (22, True)
-
-
-def test_jobs_are_split_further_only_where_there_are_few():
-    def cores_within(jobs):
-        return set(jit.parallel_map(lambda _: jit.usable_cores(), range(jobs)))
-
-    cores = jit.usable_cores()
-    assert [cores_within(cores), cores_within(4 * cores), cores_within(cores)] == [{cores}, {1}, {cores}]
-    assert jit.usable_cores() == cores

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.boxes import overlap, suppress
-from engine.jit import parallel_map
-from engine.pixels import Atlas, Frame, is_grey, packed, paste, placing, turning, unpacked
+from engine.pixels import Atlas, Frame, packed, paste, placing, turning, unpacked
 
 IMAGE = cv2.GaussianBlur(np.random.default_rng(0).integers(0, 256, (90, 121, 3), np.uint8), (0, 0), 1.5)
 
@@ -22,6 +21,28 @@ def test_a_patch_is_opencvs_warp_with_the_border_repeated(roll_deg, step, x, y):
     )
     expected = cv2.remap(IMAGE, np.float32(points), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     assert np.abs(patch.astype(int) - expected).max() <= 2
+
+
+@given(
+    height=st.integers(1, 700),
+    width=st.integers(1, 500),
+    depth=st.sampled_from([1, 3, 4]),
+    octaves=st.integers(1, 7),
+)
+def test_an_atlas_holds_opencvs_conversion_and_halvings(height, width, depth, octaves):
+    image = (
+        np.random.default_rng(0)
+        .integers(0, 256, (height, width, depth), np.uint8)[:, ::-1]
+        .squeeze(axis=2 if depth == 1 else ())
+    )
+    atlas = Atlas([IMAGE, image], octaves)
+    codes = {1: cv2.COLOR_GRAY2BGRA, 3: cv2.COLOR_BGR2BGRA}
+    expected = cv2.cvtColor(image, codes[depth]) if depth < 4 else image
+    for octave, (start, columns, rows) in enumerate(atlas.table[1].tolist()):
+        if octave:  # a side of one pixel stays
+            doubled = np.pad(expected, ((0, 1), (0, 1), (0, 0)), "edge")[: 2 * rows, : 2 * columns]
+            expected = cv2.resize(doubled, (columns, rows), interpolation=cv2.INTER_AREA)
+        assert np.array_equal(unpacked(atlas.pixels[start : start + rows * columns]), expected.reshape(-1, 4))
 
 
 @pytest.mark.parametrize("step", [1, 2.5, 4, 9])
@@ -49,8 +70,8 @@ def test_pasting_follows_the_opacity():
 
 def test_a_grey_jpeg_in_three_channels_is_grey():
     grey = cv2.cvtColor(IMAGE[..., 0], cv2.COLOR_GRAY2BGR)
-    assert is_grey(cv2.imdecode(cv2.imencode(".jpg", grey)[1], cv2.IMREAD_COLOR))
-    assert not is_grey(IMAGE)
+    assert Atlas([cv2.imdecode(cv2.imencode(".jpg", grey)[1], cv2.IMREAD_COLOR)]).is_grey()
+    assert not Atlas([IMAGE]).is_grey()
 
 
 @given(st.integers(0, 10_000))
@@ -63,11 +84,3 @@ def test_suppression_keeps_exactly_the_boxes_that_no_better_kept_one_overlaps(se
             scores[other] > scores[index] and overlap(boxes[index], boxes[other]) > 0.3 for other in kept
         )
         assert (index in kept) != beaten
-
-
-def test_parallel_map_nests_keeps_order_and_passes_errors_on():
-    assert parallel_map(lambda i: parallel_map(lambda j: i * j, range(3)), range(9)) == [
-        [0, i, 2 * i] for i in range(9)
-    ]
-    with pytest.raises(ZeroDivisionError):
-        parallel_map(lambda i: 1 / i, range(-20, 20))

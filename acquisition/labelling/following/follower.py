@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft
 
 from engine.finder.channels import CELL_PX, channels
-from engine.pixels import Atlas, is_grey, octaves_for
+from engine.pixels import Atlas, octaves_for
 
 _CELLS = 48
 _PATCH_PX = _CELLS * CELL_PX
@@ -29,12 +29,12 @@ class Follower:
 
     def __init__(self, frame: np.ndarray, box: np.ndarray) -> None:
         self.box = box
-        self._grey = is_grey(frame)
         # A long box is squeezed, so that its surroundings fit in the patch.
         self._sides_in_patch = _OBJECT_PX * np.clip(box[2:] / np.sqrt(box[2:].prod()), 1 / 1.6, 1.6)
         within = np.abs(np.arange(_CELLS) - (_CELLS - 1) / 2)[:, None] < self._sides_in_patch / CELL_PX / 2
         self._support = np.outer(within[:, 1], within[:, 0])
         self._look_at(frame)
+        self._grey = self._atlas.is_grey()
         self._sample, self._count = np.zeros((), np.complex64), 0
         self.learn()
 

@@ -13,7 +13,7 @@ from engine.errors import InputError
 from engine.examples import Example, ObjectExamples
 from engine.graphs.graph import Arrays, ObjectGraphs
 from engine.graphs.learning import learn_graphs
-from engine.graphs.matching import match_at, match_patches
+from engine.graphs.matching import match_at
 from engine.graphs.settings import LEARNED, PLAIN
 from engine.graphs.symmetry import mirror_partners
 from engine.graphs.weights import alternatives
@@ -58,7 +58,7 @@ def test_line_drawing_runs_along_the_outline():
 def test_unseen_views_are_matched_within_15_degrees(toy_learned):
     graphs, angles = toy_learned.graphs, np.tile(np.arange(5, 360, 20), 4)
     scenes = (place(toy(angle), clutter(seed), CENTRE, 92, 3)[0] for seed, angle in enumerate(angles))
-    found = [match(graphs, scene)[0].member[0] for scene in scenes]
+    found = [match(graphs, scene).member[0] for scene in scenes]
     errors = (np.array([graphs.view(member).angle_deg for member in found]) - angles + 180) % 360 - 180
     assert np.mean(np.abs(errors) <= 15) >= 0.9
 
@@ -78,9 +78,9 @@ def test_matching_corrects_shift_scale_and_roll(toy_learned, shift, scale, roll_
     graphs, truth = toy_learned.graphs, [*(CENTRE + shift), 90 * scale, roll_deg]
     fits, errors = [], []
     for wall in map(clutter, range(9)):
-        matches, poses, _ = match(graphs, place(toy(30), wall, truth[:2], *truth[2:])[0])
-        fits.append((matches.fit[0], match(graphs, wall)[0].fit[0]))
-        errors.append(np.abs(poses[0] - truth))
+        matches = match(graphs, place(toy(30), wall, truth[:2], *truth[2:])[0])
+        fits.append((matches.fit[0], match(graphs, wall).fit[0]))
+        errors.append(np.abs(matches.poses[0] - truth))
     on_object, on_wall = np.median(fits, axis=0)
     assert on_object > 0.6 > 0.45 > on_wall
     assert (np.median(errors, axis=0) < [2.5, 2.5, 3.5, 4.5]).all()
@@ -90,7 +90,8 @@ def test_landmarks_follow_a_face_that_is_not_the_average(face_graphs):
     scene, truth = place(face(eyes_apart=29, mouth_drop=25), clutter(), CENTRE, 90)
     held = replace(face_graphs, settings=face_graphs.settings.changed(stiffness=1e6))
     elastic, rigid = (
-        np.linalg.norm(match(graphs, scene)[2][0] - truth, axis=1).mean() for graphs in (face_graphs, held)
+        np.linalg.norm(match(graphs, scene).landmarks[0] - truth, axis=1).mean()
+        for graphs in (face_graphs, held)
     )
     assert elastic < min(1.5, 0.7 * rigid)
 
@@ -101,11 +102,11 @@ def test_a_match_does_not_depend_on_the_rest_of_the_batch(toy_learned):
         np.array([[60 + 20 * n, 100, 90, 0.0] for n in range(7)]),
         np.arange(14).reshape(7, 2) % 5,
     )
-    together = match_at(toy_learned.graphs, atlas, poses, shortlists)[0].similarities
+    together = match_at(toy_learned.graphs, atlas, poses, shortlists).similarities
     assert_allclose(
-        match_at(toy_learned.graphs, atlas, poses[5:6], shortlists[5:6])[0].similarities, together[5:6]
+        match_at(toy_learned.graphs, atlas, poses[5:6], shortlists[5:6]).similarities, together[5:6]
     )
-    assert len(match_at(toy_learned.graphs, atlas, poses[:0])[0].graph) == 0
+    assert len(match_at(toy_learned.graphs, atlas, poses[:0]).graph) == 0
 
 
 def test_plain_similarity_is_the_same_in_all_three_modes():
@@ -113,7 +114,7 @@ def test_plain_similarity_is_the_same_in_all_three_modes():
     scene, found = place(face(), clutter(), CENTRE, 90)[0], []
     for mode in ("exact", "approximated", "virtual"):
         own = graphs.settings.changed(transform=graphs.settings.transform.model_copy(update={"mode": mode}))
-        found.append(match(replace(graphs, settings=own), scene)[0].similarity[0])
+        found.append(match(replace(graphs, settings=own), scene).similarities.max())
     assert 0.6 < found[0] <= 1
     assert_allclose(found, found[0], atol=0.04)
 
@@ -149,7 +150,7 @@ def test_on_a_lopsided_object_only_left_and_right_swap():
 def test_mirrored_views_get_mirrored_graphs():
     graphs = learn_graphs(ObjectExamples("toy", [toy(30)]), QUICK, mirror=True).graphs
     scene = place(toy(30), clutter(), CENTRE, 90)[0]
-    assert [graphs.mirrored(match(graphs, image)[0].member[0]) for image in (scene, scene[:, ::-1])] == [
+    assert [graphs.mirrored(match(graphs, image).member[0]) for image in (scene, scene[:, ::-1])] == [
         False,
         True,
     ]
@@ -186,20 +187,14 @@ def test_odd_examples_give_graphs_that_load_and_match(examples, scoring):
     graphs = ObjectGraphs.from_stored(
         *learn_graphs(ObjectExamples("odd", examples), scoring, mirror=True).graphs.to_stored()
     )
-    matches, poses, _ = match(graphs, clutter())
-    assert np.isfinite([*poses[0], matches.fit[0]]).all()
+    matches = match(graphs, clutter())
+    assert np.isfinite([*matches.poses[0], matches.fit[0]]).all()
 
 
 def test_bad_requests_are_refused(face_graphs):
-    patches = np.zeros((1, face_graphs.geometry.patch_px, face_graphs.geometry.patch_px))
-    for arguments, cause in [
-        ((patches[:, 1:],), "patches of"),
-        ((patches + np.nan,), "not finite"),
-        ((patches, np.array([[1]])), "numbered from 0 to 0"),
-        ((patches, np.zeros((1, 0))), "at least one"),
-    ]:
+    for shortlists, cause in [([[1]], "does not have"), ([[-1]], "does not have"), ([[]], "at least one")]:
         with pytest.raises(InputError, match=cause):
-            match_patches(face_graphs, *arguments)
+            match_at(face_graphs, Atlas([BLANK]), np.array([[25, 25, 30, 0]]), np.array(shortlists))
     with pytest.raises(InputError, match="no example"):
         learn_graphs(ObjectExamples("nothing", []))
 
@@ -245,7 +240,7 @@ def test_damaged_arrays_are_refused_or_harmless(face_graphs, name, damage, seed)
         graphs = ObjectGraphs.from_stored(description, arrays)
     except InputError:
         return
-    matches, poses, _ = match(graphs, BLANK)
-    assert np.isfinite(poses).all()
+    matches = match(graphs, BLANK)
+    assert np.isfinite(matches.poses).all()
     assert graphs.line_drawing(matches.graph[0]).shape[1:] == (7, 2)
     assert graphs.example(matches.member[0]) >= 0
