@@ -45,17 +45,17 @@ class Detector:
         least = self._even_evidence + _EVIDENCE_PER_LOG_ODDS * least_log_odds
         return answers[answers[:, SCORE] >= least - most_gain(self.shapes, self.graph_weight)]
 
-    def posing(self, atlas: Atlas, answers: np.ndarray) -> Posing:
-        return Posing(self.graphs, self.shapes, self.judge, self.graph_weight, atlas, answers)
+    def posing(self, atlas: Atlas, grey: bool, answers: np.ndarray) -> Posing:
+        return Posing(self.graphs, self.shapes, self.judge, self.graph_weight, atlas, grey, answers)
 
     def rehearse(self, image: np.ndarray) -> None:
         """Pose the object in the image's middle, as if it were there."""
         atlas, (height, width) = Atlas([image]), image.shape[:2]
         answers = self.judge.look(atlas, False, np.array([[width / 3, height / 3, height / 3, height / 3]]))
         answers[:, SCORE] = 20
-        posed = self.posing(atlas, answers).jobs[0]()
+        posed = self.posing(atlas, False, answers).jobs[0]()
         if self.shapes.flat:
-            Fitter(self.shapes, atlas, self.judge.max_roll_deg).rehearse(posed.pose)
+            Fitter(self.shapes, atlas, False, self.judge.max_roll_deg).rehearse(posed.pose)
 
     def detection(self, posed: Posed) -> Detection:
         x, y, side_px, roll_deg = posed.pose.tolist()
@@ -134,7 +134,7 @@ def detect(
                     swept = swept_answers(one.shapes, one.judge, atlas, grey, min_px, max_px)
                     answers = np.vstack([swept, answers])
                 if len(answers := one.worth_posing(answers, least_log_odds)):
-                    posings.append((one, one.posing(atlas, answers)))
+                    posings.append((one, one.posing(atlas, grey, answers)))
     results = iter(parallel_map(call, [job for _, posing in posings for job in posing.jobs]))
     return _without_pieces(
         [(one.detection(posed), fit) for one, posing in posings for posed, fit in posing.finished(results)]

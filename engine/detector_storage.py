@@ -63,9 +63,20 @@ def to_stored(detector: Detector) -> tuple[dict[str, Any], dict[str, np.ndarray]
         "shapes/outlines": shapes.outlines.astype(np.float16),
         "shapes/edges": shapes.edges.astype(np.float16),
         "shapes/edge_counts": shapes.edge_counts,
+        "shapes/pictures": shapes.pictures,
+        "shapes/picture_boxes": shapes.picture_boxes,
         **{_GRAPHS + name: array for name, array in graph_arrays.items()},
     }
     return description.model_dump(mode="json"), arrays
+
+
+def from_version_1(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """That version kept no pictures. A part without them is fitted by its edge points alone."""
+    none = {
+        "shapes/pictures": np.empty((0, 1, 1, 4), np.uint8),
+        "shapes/picture_boxes": np.empty((0, 3), "f4"),
+    }
+    return {**arrays, **none}
 
 
 def from_stored(name: str, description: Any, arrays: Mapping[str, np.ndarray]) -> Detector:
@@ -124,10 +135,17 @@ def from_stored(name: str, description: Any, arrays: Mapping[str, np.ndarray]) -
         known.typical_logit,
     )
 
+    pictures = take("shapes/pictures", "u1", None, None, None, 4)
+    boxes = take("shapes/picture_boxes", "f4", len(pictures), 3, limit=1e5)
+    require(
+        len(pictures) in (0, views) and all(pictures.shape[1:]) and (boxes[:, 2] > 0.01).all(), "the pictures"
+    )
     shapes = Shapes(
         take("shapes/outlines", "f2", views, None, 2),
         take("shapes/edges", "f2", views, None, 7),
         take("shapes/edge_counts", "i4", views),
+        pictures,
+        boxes,
     )
     require(shapes.outlines.size, "the shapes")
     return Detector(name, cascade, judge, graphs, shapes, known.colourless)

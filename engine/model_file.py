@@ -4,7 +4,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -17,7 +17,7 @@ from engine.graphs.detector import GraphDetector
 from engine.search import AnyDetector
 
 FORMAT = "bananarig model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_OBJECTS = 500
 MAX_UNPACKED_BYTES = 1_000_000_000
 _MAX_MEMBER_BYTES = 16_000_000
@@ -35,6 +35,7 @@ class _Entry(BaseModel):
 
 
 class _Index(BaseModel):
+    version: int
     objects: list[_Entry] = Field(min_length=1, max_length=MAX_OBJECTS)
 
 
@@ -74,9 +75,9 @@ def _read_index(archive: zipfile.ZipFile) -> _Index:
     document = json.loads(_read(archive, _INDEX))
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError("It is not a bananarig model.")
-    if document.get("version") != FORMAT_VERSION:
+    if document.get("version") not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"Its format version is {document.get('version')!r:.20}, not {FORMAT_VERSION}. "
+            f"Its format version is {document.get('version')!r:.20}, not 1 to {FORMAT_VERSION}. "
             "It comes from a newer bananarig: upgrade to use it."
         )
     return _Index.model_validate(document)
@@ -98,13 +99,19 @@ def _arrays(archive: zipfile.ZipFile, index: int) -> Mapping[str, np.ndarray]:
     }
 
 
+def _detectors(archive: zipfile.ZipFile) -> Iterator[AnyDetector]:
+    index = _read_index(archive)
+    for number, entry in enumerate(index.objects):
+        arrays = _arrays(archive, number)
+        if index.version == 1 and entry.method == "finder":
+            arrays = detector_storage.from_version_1(arrays)
+        yield _READERS[entry.method](entry.name, entry.description, arrays)
+
+
 def from_file(file: IO[bytes]) -> list[AnyDetector]:
     try:
         with zipfile.ZipFile(file) as archive:
-            return [
-                _READERS[entry.method](entry.name, entry.description, _arrays(archive, index))
-                for index, entry in enumerate(_read_index(archive).objects)
-            ]
+            return list(_detectors(archive))
     except InputError:
         raise
     except ValidationError as error:

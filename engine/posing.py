@@ -56,7 +56,7 @@ def swept_answers(
     shapes: Shapes, judge: Judge, atlas: Atlas, grey: bool, min_px: float, max_px: float
 ) -> np.ndarray:
     """Wherever a flat part's edges fit: the judge's answer, with the fit's pose and view for its own."""
-    fits = Fitter(shapes, atlas, judge.max_roll_deg).sweep(min_px, max_px)
+    fits = Fitter(shapes, atlas, grey, judge.max_roll_deg).sweep(min_px, max_px)
     boxes, bins_deg = np.array([fit.box for fit in fits]).reshape(-1, 4), judge.roll_bins_deg
     answers = judge.look(atlas, grey, boxes)
     for answer, fit in zip(answers, fits, strict=True):
@@ -120,24 +120,28 @@ class Posing:
         judge: Judge,
         graph_weight: float,
         atlas: Atlas,
+        grey: bool,
         answers: np.ndarray,
     ) -> None:
         guesses = guessed(answers, judge.roll_bins_deg, graphs.arrays.starts)
         self._fits: dict[int, Fit | None] = dict.fromkeys(range(len(answers)))
         if shapes.flat:
-            self._fitter = Fitter(shapes, atlas, judge.max_roll_deg)
-            self._fit_first(graphs, guesses, answers[:, SCORE])
+            self._fit_first(
+                Fitter(shapes, atlas, grey, judge.max_roll_deg), graphs, guesses, answers[:, SCORE]
+            )
         model = graphs.matching, shapes.table, float(graph_weight)
         pose = partial(_pose, atlas.pixels, atlas.table[0], *model, answers, guesses, not shapes.flat)
         self.jobs = [partial(pose, place) for place in self._fits]
 
-    def _fit_first(self, graphs: ObjectGraphs, guesses: Guesses, logits: np.ndarray) -> None:
+    def _fit_first(self, fitter: Fitter, graphs: ObjectGraphs, guesses: Guesses, logits: np.ndarray) -> None:
         """Where a flat part's edges fit, its graph is matched just once, at the exact pose."""
         starts = guesses.poses[guesses.bounds[:, 0]]
         efforts = np.searchsorted([_HOPELESS_LOGIT, _DOUBTFUL_LOGIT, _LIKELY_LOGIT], logits).tolist()
         tries = zip(starts, guesses.chances, efforts, strict=True)
-        fits = parallel_map(lambda one: self._fitter.around(*one), tries)
-        self._fits = {place: fits[place] for place in self._fitter.distinct(fits, starts)}
+        fits = parallel_map(lambda one: fitter.around(*one), tries)
+        self._fits = {
+            place: (fit := fits[place]) and fitter.polished(fit) for place in fitter.distinct(fits, starts)
+        }
         for place, fit in self._fits.items():
             first = guesses.bounds[place, 0]
             if fit:
@@ -151,7 +155,7 @@ class Posing:
             if fit:
                 box, evidence = (
                     fit.box if fit.firm else posed.box,
-                    posed.evidence + self._fitter.evidence(fit),
+                    posed.evidence + fit.evidence,
                 )
                 posed = posed._replace(member=fit.member, box=box, evidence=evidence)
             yield posed, fit

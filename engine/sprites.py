@@ -43,7 +43,7 @@ def _crop(example: Example, margin: float, side_px: float) -> tuple[np.ndarray, 
     return framed, centre, np.array([width, height]) * zoom
 
 
-def _bleed(sprite: np.ndarray) -> None:
+def bleed(sprite: np.ndarray) -> None:
     """Spread the object's colours over its rim and beyond, so that no backdrop shows in a pasted outline."""
     solid = cv2.erode(cv2.compare(sprite[..., 3], 250, cv2.CMP_GE), None)
     inside = cv2.bitwise_and(sprite, sprite, mask=solid)
@@ -88,7 +88,7 @@ class Sprites:
                 in_context.append(sprite)
                 sprite = _feathered(sprite, centre, size)
             else:
-                _bleed(sprite)
+                bleed(sprite)
             images.append(sprite)
             centres.append(centre)
             sizes.append(size)

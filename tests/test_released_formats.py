@@ -12,6 +12,7 @@ from acquisition.sources import load_objects
 from engine.boxes import overlap
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "version-1"
+VERSION_2 = VERSION_1.with_name("version-2")
 
 
 @pytest.mark.parametrize("file_name", ["finder.model", "graph.model"])
@@ -21,6 +22,17 @@ def test_a_model_still_finds_its_object(file_name):
     )[0]
     assert found.name == "can" and found.score > 0.5 and found.view.tilt_deg == 0
     assert overlap(np.array(found.box), np.array((119, 92, 64, 106), float)) > 0.8
+
+
+@pytest.mark.parametrize("folder", [VERSION_1, VERSION_2])
+def test_a_flat_part_keeps_its_pose_also_when_saved_again(folder, tmp_path):
+    bananarig.load(folder / "flat.model").save(tmp_path / "again.model")
+    first, again = (
+        bananarig.load(path).detect(bananarig.read_image(VERSION_2 / "scene.jpg"), 60, 200)[0]
+        for path in (folder / "flat.model", tmp_path / "again.model")
+    )
+    assert (first.score, first.box) == (again.score, again.box)
+    assert (*first.center, first.roll_deg) == pytest.approx((171.3, 118.6, 127.5), abs=0.1)
 
 
 def test_a_recording_opens_with_its_frames_and_labels(tmp_path):

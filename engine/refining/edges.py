@@ -8,7 +8,7 @@ outline, where the background is unknown.
 import numpy as np
 from numba import float32, int32, uint32, uint64
 
-from engine.jit import kernel
+from engine.jit import inlined, kernel
 
 MISSING_PX = 1e4
 """The offset of an edge that is not there: beyond every tolerance."""
@@ -24,13 +24,22 @@ def channel_of(pixel: int, channel: int) -> float:
     return float32(int32(pixel >> uint32(8 * channel) & uint32(255)))
 
 
+@inlined
+def within(octaves: np.ndarray, points: np.ndarray, n: int, step_px: float) -> bool:
+    """Whether a point is clear of the image's border."""
+    x, y, margin_px = points[0, n], points[1, n], 2 * step_px
+    return margin_px < x < octaves[0, 1] - margin_px and margin_px < y < octaves[0, 2] - margin_px
+
+
 @kernel
-def _profiles(
-    pixels: np.ndarray, level: np.ndarray, unit: float, points: np.ndarray, step_px: float, length: int
+def profiles_at(
+    pixels: np.ndarray, octaves: np.ndarray, points: np.ndarray, step_px: float, length: int, channels: int
 ) -> np.ndarray:
-    """Bilinear colours [place along the normal, lane, channel, point] in one octave."""
+    """Bilinear colours [place along the normal, lane, channel, point], from the step's octave."""
+    octave = min(max(int(np.log2(step_px * 1.2)), 0), len(octaves) - 1)
+    level, unit = octaves[octave], 0.5**octave
     count, pitch = points.shape[1], uint32(level[1])
-    profiles = np.empty((length, 2, 3, count), np.float32)
+    profiles = np.empty((length, 2, channels, count), np.float32)
     words, parts = np.empty((5, count), np.uint32), np.empty((2, count), np.float32)
     upper, lower = pixels[level[0] :], pixels[level[0] + level[1] :]
     x_limit, y_limit, zoom, half = float32(level[1] - 1), float32(level[2] - 1), float32(unit), float32(0.5)
@@ -48,7 +57,7 @@ def _profiles(
                 at = uint64(words[4, n])
                 words[0, n], words[1, n] = upper[at], upper[at + uint64(1)]
                 words[2, n], words[3, n] = lower[at], lower[at + uint64(1)]
-            for channel in range(3):
+            for channel in range(channels):
                 for n in range(count):
                     a, b = channel_of(words[0, n], channel), channel_of(words[1, n], channel)
                     c, d = channel_of(words[2, n], channel), channel_of(words[3, n], channel)
@@ -84,11 +93,8 @@ def find_edges(
     pixels: np.ndarray, octaves: np.ndarray, points: np.ndarray, step_px: float, reach: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The offset in pixels along each normal to the likeliest edge within `reach` steps, and its contrast."""
-    octave = min(max(int(np.log2(step_px * 1.2)), 0), len(octaves) - 1)
-    level, count = octaves[octave], points.shape[1]
-    contrasts, aligned = _slopes(
-        _profiles(pixels, level, 0.5**octave, points, step_px, 2 * reach + 5), points
-    )
+    count, profiles = points.shape[1], profiles_at(pixels, octaves, points, step_px, 2 * reach + 5, 3)
+    contrasts, aligned = _slopes(profiles, points)
     offsets_px, found = np.full(count, MISSING_PX, np.float32), np.zeros(count, np.float32)
     merits, one, two = np.zeros(count, np.float32), float32(1), float32(2)
     for place in range(2 * reach + 1):
@@ -103,8 +109,7 @@ def find_edges(
             offsets_px[n] = steps * float32(step_px) if better else offset_px
             found[n] = here if better else contrast
     for n in range(count):
-        x, y = points[0, n] / (1 << octave), points[1, n] / (1 << octave)
-        if not (2 < x < level[1] - 2 and 2 < y < level[2] - 2):
+        if not within(octaves, points, n, step_px):
             offsets_px[n], found[n] = MISSING_PX, 0
     return offsets_px, found
 

@@ -15,8 +15,7 @@ _COARSE_POINTS = 96
 """Any leading part of a view's edges is spread evenly."""
 _CLEAR_CONTRAST = 20.0
 """Noise moves a fainter edge more than the view's own flaws do."""
-_HOPELESS_SUPPORT = 0.25
-PRESENCE_POINTS, _PRESENCE_SIDE_STEPS = 32, 100.0
+HOPELESS_SUPPORT = 0.25
 _MOST_PASSES, _SLIDING_STEPS, _SETTLED_STEPS = 9, 0.8, 0.1
 """A fit that still slides stays at its stage; one that has settled at the finest stage is done."""
 
@@ -100,20 +99,9 @@ def fit_pose(pixels: np.ndarray, octaves: np.ndarray, edges: np.ndarray, pose: n
         support = move_to_edges(pose, points, offsets_px, contrasts, (reach + 1) * step_px, 0.6 * step_px)
         growth_px = np.hypot(pose[2] - side_px, side_px * np.radians(pose[3] - roll_deg))
         moved_steps = (np.hypot(pose[0] - x, pose[1] - y) + growth_px / 2) / step_px
-        if support < _HOPELESS_SUPPORT or (not coarse and moved_steps < _SETTLED_STEPS):
+        if support < HOPELESS_SUPPORT or (not coarse and moved_steps < _SETTLED_STEPS):
             break
         if moved_steps < _SLIDING_STEPS:
             stage += 1
             step_px = max(finest_px, step_px / 2) if stage < 3 else finest_px
-    return support if stage >= 3 else min(support, _HOPELESS_SUPPORT)
-
-
-@kernel
-def presence(pixels: np.ndarray, octaves: np.ndarray, edges: np.ndarray, pose: np.ndarray) -> float:
-    """The share of the leading edges found within about 1 % of the size of where `pose` has them."""
-    step_px = max(1.0, pose[2] / _PRESENCE_SIDE_STEPS)
-    offsets_px = find_edges(pixels, octaves, placed(edges, pose, PRESENCE_POINTS), step_px, 1)[0]
-    share = 0.0
-    for offset_px in offsets_px:
-        share += max(0.0, 1 - (offset_px / (2 * step_px)) ** 2) / len(offsets_px)
-    return share
+    return support if stage >= 3 else min(support, HOPELESS_SUPPORT)

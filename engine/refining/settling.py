@@ -13,7 +13,10 @@ from engine.cores import parallel_map
 from engine.jit import kernel
 from engine.pixels import Atlas
 from engine.refining.coarse import search_nearby
-from engine.refining.fit import fit_pose, presence
+from engine.refining.fit import HOPELESS_SUPPORT, fit_pose
+from engine.refining.pictures import Scene
+from engine.refining.polish import polished
+from engine.refining.presence import FIT_ACCURACY, presences, weighed
 from engine.refining.shapes import Shapes, box_at
 from engine.refining.symmetry import shared, turned
 from engine.refining.view import LEAST_EDGES
@@ -23,11 +26,11 @@ _LEAST_AGREEMENT = 0.28
 LEAST_SUPPORT, FIRM_SUPPORT = 0.38, 0.52
 _SURE_SUPPORT = 0.65
 """No better fit is looked for."""
-_SYMMETRIC_SUPPORT = 0.2
+_SYMMETRIC_SHARE = 0.2
 """What the outline of a printed part gives alone, at a wrong turn."""
-_CHANCE_SUPPORT, _EVIDENCE_PER_SUPPORT, _MOST_EVIDENCE = 0.45, 40, 10
-_CHANCE_PRESENCE, _LIKELY_PRESENCE, _SURE_PRESENCE = 0.3, 0.45, 0.7
-_LEAST_INNER_EDGES = 16
+_CHANCE_SUPPORT = 0.45
+_LEAST_PRESENCE, _SURE_PRESENCE, _TURN_ACCURACY = 0.05, 0.7, 0.01
+_COLOUR_EDGES, _TELLING_WEIGHT = 24, 0.5
 _MOST_SHARED = 0.25
 _MOST_VIEWS_TRIED, _LEAST_VIEW_CHANCE, _MOST_STARTS = 2, 0.02, 3
 _ROLL_MARGIN_DEG = 10.0
@@ -49,8 +52,12 @@ class Fit(NamedTuple):
     pose: np.ndarray
     """Centre x, centre y, longer side and roll."""
     box: np.ndarray
+    found_share: float
+    """Of the view's edge points, at which the fit found some edge."""
     support: float
-    """The share of the edges found within a pixel."""
+    """From 0 to 1: how much of the view is there."""
+    evidence: float
+    """What it adds to the judge's log odds."""
 
     @property
     def holds(self) -> bool:
@@ -72,7 +79,7 @@ class Fit(NamedTuple):
 def fit_nearby(
     pixels: np.ndarray, octaves: np.ndarray, edges: np.ndarray, pose: np.ndarray, zoom: float
 ) -> tuple[np.ndarray, float, float]:
-    """The pose that fits near this one, its agreement as in `search_nearby`, and its support."""
+    """The pose that fits near this one, its agreement as in `search_nearby`, and the share of edges found."""
     if edges.shape[1] < LEAST_EDGES:
         return pose, 0.0, 0.0
     pose, agreement = search_nearby(pixels, octaves, edges, pose, zoom)
@@ -108,22 +115,25 @@ def _unexplained(fits: Iterable[Fit]) -> list[Fit]:
 
 
 class Fitter:
-    """Fits an object's views to the first image of an atlas."""
+    """Fits a flat part's views to the first image of an atlas."""
 
-    def __init__(self, shapes: Shapes, atlas: Atlas, max_roll_deg: float) -> None:
-        self._shapes, self._views, self._max_roll_deg = shapes, shapes.views, float(max_roll_deg)
+    def __init__(self, shapes: Shapes, atlas: Atlas, grey: bool, max_roll_deg: float) -> None:
+        self._views, self._max_roll_deg = shapes.views, float(max_roll_deg)
         self._image, self._size = (atlas.pixels, atlas.table[0]), atlas.sizes[0]
+        self._scene = Scene(*self._image, grey)
 
-    def _as_fit(self, member: int, pose: np.ndarray, support: float) -> Fit:
-        view = self._views[member]
-        return Fit(member, view.points, pose, box_at(view.outline, pose), support)
+    def _as_fit(self, member: int, pose: np.ndarray, found_share: float) -> Fit:
+        view, weight = self._views[member], (found_share, 0.0)
+        if found_share > HOPELESS_SUPPORT:
+            weight = weighed(self._scene, view.picture, view.witnesses, pose, found_share)
+        return Fit(member, view.points, pose, box_at(view.outline, pose), found_share, *weight)
 
     def _fit(self, member: int, pose: np.ndarray) -> Fit:
         return self._as_fit(member, pose, fit_pose(*self._image, self._views[member].points, pose))
 
     def nearby(self, member: int, pose: np.ndarray, zoom: float = 1.0) -> Fit:
-        pose, _, support = fit_nearby(*self._image, self._views[member].points, pose, zoom)
-        return self._as_fit(member, pose, support)
+        pose, _, found_share = fit_nearby(*self._image, self._views[member].points, pose, zoom)
+        return self._as_fit(member, pose, found_share)
 
     def _widely(self, member: int, scope: Scope, count: int, least_merit: float) -> Iterator[Fit]:
         """Fits from the starts of `search_widely`, best first."""
@@ -133,17 +143,31 @@ class Fitter:
 
     def _rightly_turned(self, fit: Fit) -> Fit:
         """The fit, or a better one among those that differ from it by a near symmetry of the view."""
-        if fit.support < _SYMMETRIC_SUPPORT:
+        if fit.found_share < _SYMMETRIC_SHARE:
             return fit
-        turns, telling = self._views[fit.member].symmetry
-        if not len(turns) or (share := presence(*self._image, telling, fit.pose)) >= _SURE_PRESENCE:
+        view = self._views[fit.member]
+        turns, telling = view.symmetry
+        if not len(turns):
             return fit
-        poses, shares = turned(*self._image, turns, telling, fit.pose)
+        # The telling edges are too few to show the part's colour by themselves.
+        edges, count = np.hstack([telling, view.points[:, :_COLOUR_EDGES]]), telling.shape[1]
+
+        def told(poses: np.ndarray, accuracy: float = FIT_ACCURACY) -> np.ndarray:
+            return presences(self._scene, view.picture, edges, poses, accuracy)[:, :count].mean(axis=1)
+
+        if told(fit.pose[None])[0] >= _SURE_PRESENCE:
+            return fit
+        shares = told(poses := turned(turns, fit.pose), _TURN_ACCURACY)
         shares[np.abs((poses[:, 3] + 180) % 360 - 180) > self._max_roll_deg + _ROLL_MARGIN_DEG] = 0
-        best = [n for n in np.argsort(-shares)[:_MOST_STARTS].tolist() if shares[n] > share]
-        fits = [fit, *(self._fit(fit.member, poses[n]) for n in best)]
-        # The telling edges are so few that chance would outweigh them in the support.
-        return max(fits, key=lambda one: one.support + 0.25 * presence(*self._image, telling, one.pose))
+        fits = [fit]
+        for n in np.argsort(-shares)[:_MOST_STARTS].tolist():
+            if shares[n] > _LEAST_PRESENCE:  # clutter can lead a new fit astray, so the turned one counts too
+                fits += [
+                    self._as_fit(fit.member, poses[n], fit.found_share),
+                    self._fit(fit.member, poses[n].copy()),
+                ]
+        # Chance would outweigh them in the support.
+        return max(fits, key=lambda one: one.support + _TELLING_WEIGHT * told(one.pose[None])[0])
 
     def _bettered(self, fit: Fit, others: Iterable[Fit], pose: np.ndarray) -> Fit:
         """The best fit until one is sure. A loose one is believed only near the finder's pose."""
@@ -194,29 +218,22 @@ class Fitter:
                 region = column * width, row * height, width, height
                 jobs.append((member, Scope(region, sizes_px, 0.0, self._max_roll_deg), count))
         found = parallel_map(
-            lambda job: list(filter(self.evidence, self._widely(*job, _LEAST_MERIT_SWEPT))), jobs
+            lambda job: list(filter(attrgetter("evidence"), self._widely(*job, _LEAST_MERIT_SWEPT))), jobs
         )
         return _unexplained(fit for fits in found for fit in fits)
 
+    def polished(self, fit: Fit) -> Fit:
+        view = self._views[fit.member]
+        pose = polished(self._scene, view.picture, view.points, fit.pose)
+        return fit._replace(pose=pose, box=box_at(view.outline, pose))
+
     def rehearse(self, pose: np.ndarray) -> None:
-        """Take the steps that only a real flat part leads to."""
+        """Take the steps that only a real part leads to."""
         for member, view in enumerate(self._views):
             if view.fittable:
-                fit = self._fit(member, self.nearby(member, pose).pose)._replace(support=1.0)
-                self.evidence(self._rightly_turned(fit))
+                fit = self._as_fit(member, self._fit(member, self.nearby(member, pose).pose).pose, 1.0)
+                self.polished(self._rightly_turned(fit))
                 _borrows(fit, fit)
-
-    def evidence(self, fit: Fit) -> float:
-        """What a flat part's fit adds to the judge's log odds; capped, so the judge can veto a look-alike."""
-        evidence = min(_EVIDENCE_PER_SUPPORT * (fit.support - _CHANCE_SUPPORT), _MOST_EVIDENCE)
-        if evidence <= 0:
-            return 0.0
-        # Lines, discs and rectangles are everywhere, so ends, corners, holes and print must be there too.
-        view = self._views[fit.member]
-        share = presence(*self._image, view.points, fit.pose)
-        if view.inner_points.shape[1] >= _LEAST_INNER_EDGES:
-            share = min(share, presence(*self._image, view.inner_points, fit.pose))
-        return evidence * min(max((share - _CHANCE_PRESENCE) / (_LIKELY_PRESENCE - _CHANCE_PRESENCE), 0), 1)
 
     def distinct(self, fits: list[Fit | None], poses: np.ndarray) -> list[int]:
         """Which of the places, with these fits and finder's poses, are more than a worse look at another."""

@@ -11,13 +11,13 @@ from numba import float32
 from engine.jit import kernel
 from engine.refining.coarse import composed
 from engine.refining.edges import MISSING_PX, placed
-from engine.refining.fit import PRESENCE_POINTS, move_to_edges, presence
+from engine.refining.fit import move_to_edges
 
 _STEP_DEG = 2.0
 _LEAST_OVERLAP = 0.55
 _SAME_EDGE, _NEAR_EDGE, _ALONG_EDGE = 0.008, 0.05, 0.06
 """Distances in units of the view's longer side."""
-_PROBES = 64
+_PROBES, _MOST_TELLING = 64, 32
 
 
 class Symmetry(NamedTuple):
@@ -62,8 +62,8 @@ def symmetry_of(edges: np.ndarray, pivot: np.ndarray) -> Symmetry:
     # Print is taken to differ under every turn.
     shares = np.ones(edges.shape[1])
     shares[~printed] = misses / max(len(turns), 1)
-    telling = np.argsort(-shares, kind="stable")[:PRESENCE_POINTS]
-    telling = telling[shares[telling] > 0.85 * shares.max()]
+    telling = np.argsort(-shares, kind="stable")[:_MOST_TELLING]
+    telling = telling[shares[telling] > 0.7 * shares.max()]
     return Symmetry(turns if len(telling) else turns[:0], np.ascontiguousarray(edges[:, telling]))
 
 
@@ -100,14 +100,11 @@ def _turns(outline: np.ndarray, pivot: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 @kernel
-def turned(
-    pixels: np.ndarray, octaves: np.ndarray, turns: np.ndarray, telling: np.ndarray, pose: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """`pose` after each turn, and what `presence` says of it."""
-    poses, shares = np.empty((len(turns), 4)), np.empty(len(turns))
-    for n in range(len(turns)):
+def turned(turns: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    """What each turn makes of `pose`."""
+    poses = np.empty((len(turns), 4))
+    for n in range(len(poses)):
         other = composed(pose, turns[n], 1.0)
-        shares[n] = presence(pixels, octaves, telling, other)
         for i in range(4):
             poses[n, i] = other[i]
-    return poses, shares
+    return poses

@@ -2,16 +2,35 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from engine.jit import kernel
+from engine.pixels import Atlas
+from engine.refining.pictures import Picture
 from engine.refining.symmetry import Symmetry, symmetry_of
 
 LEAST_EDGES = 8
-_INNER_DEPTH = 0.03
+_PICTURE_OCTAVES = 5
+_WITNESSES = 128
+_INNER_DEPTH, _SAME_LINE, _PARALLEL = 0.03, 0.01, 0.97
+_SHORT_LINE = 0.02
+"""The share of the edges below which a line counts by its length."""
 _DISTANCE_PER_RADIAN = 0.08
+
+
+class Witnesses(NamedTuple):
+    """The edges that are asked whether the part is there."""
+
+    points: np.ndarray
+    weights: np.ndarray
+    """Straight lines are everywhere, so a long one counts little more than a corner. They sum to 1."""
+    inner: np.ndarray
+    """Which lie well within the convex outline: holes, notches and print."""
+    lines: float
+    """About how many straight lines it takes to draw the view."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +40,8 @@ class ViewEdges:
     outline: np.ndarray
     rows: np.ndarray
     """[point, quantity], as stored."""
+    taught: tuple[np.ndarray, np.ndarray] | None
+    """Its picture, and the centre and longer side of its box in that."""
 
     @property
     def fittable(self) -> bool:
@@ -33,11 +54,22 @@ class ViewEdges:
         return np.ascontiguousarray(self.rows[_spread(self.rows, printed)].T)
 
     @cached_property
-    def inner_points(self) -> np.ndarray:
-        """Those that lie well within the convex outline: holes, notches and print."""
-        hull = cv2.convexHull(self.outline)
-        depths = np.array([cv2.pointPolygonTest(hull, xy, True) for xy in self.points[:2].T.tolist()])
-        return np.ascontiguousarray(self.points[:, depths > _INNER_DEPTH])
+    def picture(self) -> Picture:
+        if self.taught is None:
+            return Picture(np.empty(0, np.uint32), np.empty((0, 3), np.int64), np.array([0, 0, np.inf, 0]))
+        atlas = Atlas([self.taught[0]], _PICTURE_OCTAVES)
+        return Picture(atlas.pixels, atlas.table[0], np.append(self.taught[1], 0).astype(float))
+
+    @cached_property
+    def witnesses(self) -> Witnesses:
+        points = np.ascontiguousarray(self.points[:, :_WITNESSES])
+        places, normals, hull = self.points[:2].T, self.points[2:4].T, cv2.convexHull(self.outline)
+        depths = np.array([cv2.pointPolygonTest(hull, xy, True) for xy in points[:2].T.tolist()])
+        apart = np.abs(normals @ places.T - (normals * places).sum(axis=1, keepdims=True))
+        in_line = ((apart < _SAME_LINE) & (np.abs(normals @ normals.T) > _PARALLEL)).mean(axis=1)
+        weights = 1 / (in_line[:_WITNESSES] + _SHORT_LINE)
+        lines = np.mean(1 / np.maximum(in_line, 1e-3))
+        return Witnesses(points, weights / weights.sum(), depths > _INNER_DEPTH, float(lines))
 
     @cached_property
     def symmetry(self) -> Symmetry:

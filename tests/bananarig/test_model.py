@@ -6,6 +6,7 @@ import subprocess
 import sys
 import zipfile
 from itertools import islice
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -169,7 +170,7 @@ def npy(array):
 @pytest.mark.parametrize(
     ("member", "content", "cause"),
     [
-        ("model.json", json.dumps({"format": "bananarig model", "version": 2}), "newer bananarig"),
+        ("model.json", json.dumps({"format": "bananarig model", "version": 3}), "newer bananarig"),
         ("model.json", json.dumps({"format": "bananarig model", "version": 1}), "objects"),
         ("model.json", "[]", "not a bananarig model"),
         ("model.json", "[" * 100_000, "damaged"),
@@ -193,24 +194,26 @@ def test_a_truncated_model_is_refused(can_model_path, share):
         model_file.from_file(io.BytesIO(content[: int(share * len(content))]))
 
 
-@given(st.integers(0, 2**32))
-def test_a_model_with_any_array_damaged_is_refused_or_runs(can_model_path, sightings, seed):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("flat", [False, True])
+@given(seed=st.integers(0, 2**32))
+def test_a_model_with_any_array_damaged_is_refused_or_runs(can_model_path, sightings, flat, seed):
+    rng, part = np.random.default_rng(seed), Path(__file__).parents[1] / "fixtures" / "version-2"
+    path = part / "flat.model" if flat else can_model_path
+    image = bananarig.read_image(part / "scene.jpg") if flat else sightings[0].image
 
     def damage(members):
-        name = rng.choice([name for name in members if name.endswith(".npy")])
-        array = np.load(io.BytesIO(members[name]))
+        arrays = {name: np.load(io.BytesIO(members[name])) for name in members if name.endswith(".npy")}
+        name = rng.choice([name for name in arrays if arrays[name].size and ("shapes/" in name or not flat)])
+        array = arrays[name]
         array.view(np.uint8).ravel()[rng.integers(array.nbytes, size=3)] = rng.choice([0, 127, 255])
         members[name] = npy(array[: rng.choice([0, -1, None, None, None])])
 
     try:
-        detectors = model_file.from_file(io.BytesIO(rewritten(can_model_path, damage)))
+        detectors = model_file.from_file(io.BytesIO(rewritten(path, damage)))
     except bananarig.InputError as error:
         assert "damaged" in str(error) or "wrong type" in str(error)
     else:
-        assert all(
-            0 <= one.score <= 1 for one in bananarig.Model(detectors).detect(sightings[0].image, 90, 250, 0)
-        )
+        assert all(0 <= one.score <= 1 for one in bananarig.Model(detectors).detect(image, 90, 250, 0))
 
 
 def test_after_warming_up_no_kernel_is_left_to_load(can_model_path, sightings, tmp_path):

@@ -1,5 +1,6 @@
 """Edge fits of drawn parts under known warps, with no finder in front of them."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import cv2
@@ -10,7 +11,7 @@ from acquisition.masks import mask_box
 from engine.examples import Example
 from engine.pixels import Atlas
 from engine.refining.settling import Fitter
-from engine.refining.shapes import Shapes, learn_shapes
+from engine.refining.shapes import learn_shapes
 
 ONLY_VIEW = np.ones(1)
 
@@ -41,28 +42,42 @@ WASHER = drawn(wheel(0), [(700, 700, 300)], ((1150, 600), (1400, 800)))
 DISC = drawn(wheel(0))
 
 
-def shapes_of(opacity):
-    example = Example(np.full((140, 140, 3), 200, np.uint8), mask_box(opacity), opacity)
+def shapes_of(opacity, colours=200, mirrored=False):
+    example = Example(np.full((*opacity.shape, 3), colours, np.uint8), mask_box(opacity), opacity)
     one_view = SimpleNamespace(
-        arrays=SimpleNamespace(members=[0]), example=lambda _: 0, mirrored=lambda _: False
+        arrays=SimpleNamespace(members=[0]), example=lambda _: 0, mirrored=lambda _: mirrored
     )
     return learn_shapes([example], one_view)
 
 
-def scene(opacity, poses, seed=0):
+def scene(opacity, poses, seed=0, colours=200, blotch_px=10, brightest=150, blur_px=0.1):
     """An atlas of the part at each pose, on blotches and with noise."""
     rng, (x, y, width, height) = np.random.default_rng(seed), mask_box(opacity)
-    image = cv2.resize(rng.uniform(0, 150, (30, 40, 3)), (400, 300), interpolation=cv2.INTER_CUBIC)
+    blotches = rng.uniform(0, brightest, (300 // blotch_px, 400 // blotch_px, 3))
+    image, share = cv2.resize(blotches, (400, 300), interpolation=cv2.INTER_CUBIC), opacity[..., None] / 255
+    layer = np.dstack([np.full((*opacity.shape, 3), colours) * share, share])
     for *centre, side_px, roll_deg in poses:
         matrix = cv2.getRotationMatrix2D((0, 0), roll_deg, 4 * side_px / max(width, height))
         matrix[:, 2] = (
             4 * np.array(centre) - 0.5 - matrix[:, :2] @ (x + width / 2 - 0.5, y + height / 2 - 0.5)
         )
-        share = cv2.resize(
-            cv2.warpAffine(opacity, matrix, (1600, 1200)), (400, 300), interpolation=cv2.INTER_AREA
+        moved = cv2.resize(
+            cv2.warpAffine(layer, matrix, (1600, 1200)), (400, 300), interpolation=cv2.INTER_AREA
         )
-        image += share[..., None] / 255 * (200 - image)
+        image = image * (1 - moved[..., 3:]) + moved[..., :3]
+    image = cv2.GaussianBlur(image, (0, 0), blur_px)
     return Atlas([np.clip(rng.normal(image, 3), 0, 255).astype(np.uint8)])
+
+
+def card(seed):
+    """The opacity and colours of a large picture, whose strongest edges are hairlines."""
+    rng, opacity = np.random.default_rng(seed), np.pad(np.full((400, 600), 255, np.uint8), 10)
+    colours = cv2.resize(
+        np.uint8(rng.integers(70, 190, (6, 9, 3))), (620, 420), interpolation=cv2.INTER_NEAREST
+    )
+    for x, y in rng.integers((620, 420), size=(500, 2)).tolist():
+        colours[y : y + 2, x : x + 12], colours[y + 2 : y + 4, x : x + 12] = 0, 255
+    return opacity, colours
 
 
 def assert_exact(fit, pose):
@@ -73,7 +88,7 @@ def assert_exact(fit, pose):
 @pytest.mark.parametrize("error", [(3, -2, 4, 4), (20, -15, -25, 90), (-12, 18, 15, 180)])
 def test_a_poor_start_still_gives_the_exact_pose(error):
     pose = np.array([201.3, 148.6, 130, 37.2])
-    fitter = Fitter(shapes_of(BRACKET), scene(BRACKET, [pose]), 180)
+    fitter = Fitter(shapes_of(BRACKET), scene(BRACKET, [pose]), False, 180)
     assert_exact(fitter.around(pose + error, ONLY_VIEW, 3), pose)
 
 
@@ -81,29 +96,86 @@ def test_a_poor_start_still_gives_the_exact_pose(error):
 @pytest.mark.parametrize("error_deg", [30, -120, 180])
 def test_a_small_mark_decides_among_symmetric_poses(opacity, error_deg):
     pose = np.array([190.4, 155.7, 140, -71.5])
-    fitter = Fitter(shapes_of(opacity), scene(opacity, [pose]), 180)
+    fitter = Fitter(shapes_of(opacity), scene(opacity, [pose]), False, 180)
     assert_exact(fitter.around(np.add(pose, (1, -1, 2, error_deg)), ONLY_VIEW, 3), pose)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_keyway_is_found_on_gravel_as_bright_as_the_gear(seed):
+    pose = np.array([190.4, 155.7, 140, 50.0 * seed])
+    fitter = Fitter(shapes_of(GEAR, 128), scene(GEAR, [pose], seed, 128, 3, 255), False, 180)
+    assert (
+        abs((fitter.around(np.add(pose, (0, 0, 0, 30)), ONLY_VIEW, 3).pose[3] - pose[3] + 180) % 360 - 180)
+        < 1
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_part_taught_from_close_up_is_fitted_from_afar(seed):
+    (opacity, colours), pose = card(seed), np.array([201.3, 148.6, 110, 37.2 + 80 * seed])
+    fitter = Fitter(shapes_of(opacity, colours), scene(opacity, [pose], seed, colours), False, 180)
+    assert_exact(fitter.polished(fitter.around(np.add(pose, (3, -2, 4, 184)), ONLY_VIEW, 3)), pose)
+
+
+@pytest.mark.parametrize(
+    ("blur_px", "grey", "mirrored"),
+    [(0.1, False, False), (1.0, False, False), (0.1, True, False), (0.1, False, True)],
+)
+def test_the_picture_brings_a_printed_part_within_a_thirtieth_of_a_pixel(blur_px, grey, mirrored):
+    opacity, colours = (cv2.resize(one, (155, 105), interpolation=cv2.INTER_AREA) for one in card(0))
+    shapes, errors = shapes_of(opacity, colours, mirrored), []
+    opacity, colours = (one[:, :: -1 if mirrored else 1] for one in (opacity, colours))
+    colours = np.dstack([cv2.cvtColor(colours, cv2.COLOR_BGR2GRAY)] * 3) if grey else colours
+    for seed, side_px in enumerate((110, 130, 170, 190)):
+        pose = np.array([201.3, 148.6, side_px, 37.2 + 80 * seed])
+        fitter = Fitter(shapes, scene(opacity, [pose], seed, 0.8 * colours, blur_px=blur_px), grey, 180)
+        start = fitter.nearby(0, pose)._replace(pose=np.add(pose, (0.3, -0.2, 0.3, 0.15)))
+        errors.append((fitter.polished(start).pose - pose) * (1, 1, 0.5, np.radians(side_px / 2)))
+    assert np.sqrt(np.mean(np.square(errors))) < 1 / 30
+
+
+def test_an_outline_counts_for_little_around_another_colour():
+    pose = np.array([201.3, 148.6, 130, 37.2])
+    dim, red = (
+        Fitter(shapes_of(BRACKET), scene(BRACKET, [pose], 0, surface, 50, 60), False, 180).nearby(0, pose)
+        for surface in (130, (0, 0, 255))
+    )
+    assert dim.evidence > 10 and red.evidence == 0
+
+
+def test_every_side_of_a_large_outline_gets_edge_points():
+    (view,) = shapes_of(*card(0)).views
+    normals = view.rows[~view.rows[:, 4:].any(axis=1), 2:4]
+    assert (np.hstack([normals, -normals]) > 0.9).mean(axis=0).min() > 0.15
+    assert np.abs(view.symmetry.turns[:, 3]) == pytest.approx([180], abs=0.1)
+
+
+def test_pictures_of_any_shape_stay_within_a_models_limits():
+    bars = [np.pad(np.full(shape, 255, np.uint8), 3) for shape in [(9, 4000), (4000, 9), (900, 900)]]
+    examples = [Example(cv2.merge([bar] * 3), mask_box(bar), bar) for bar in bars]
+    graphs = SimpleNamespace(arrays=SimpleNamespace(members=range(8)), example=lambda n: n % 3, mirrored=bool)
+    assert learn_shapes(examples, graphs).pictures.nbytes < 16_000_000
 
 
 def test_a_sweep_finds_each_part_once():
     poses = np.array([[85.2, 90.7, 110, 160], [290.5, 190.1, 150, -48], [120.9, 235.3, 75, 12]])
-    fits = Fitter(shapes_of(BRACKET), scene(BRACKET, poses), 180).sweep(60, 180)
+    fits = Fitter(shapes_of(BRACKET), scene(BRACKET, poses), False, 180).sweep(60, 180)
     for fit, pose in zip(sorted(fits, key=lambda fit: fit.pose[1]), poses, strict=True):
         assert_exact(fit, pose)
 
 
 def test_a_sweep_keeps_to_the_learned_rolls():
-    assert not Fitter(shapes_of(BRACKET), scene(BRACKET, [(200, 150, 120, 120)]), 15).sweep(60, 180)
+    assert not Fitter(shapes_of(BRACKET), scene(BRACKET, [(200, 150, 120, 120)]), False, 15).sweep(60, 180)
 
 
 @pytest.mark.parametrize("poses", [[], [(200, 150, 120, 0)]], ids=["clutter", "disc"])
 def test_no_washer_is_seen_in(poses):
-    assert not Fitter(shapes_of(WASHER), scene(DISC, poses), 180).sweep(60, 180)
+    assert not Fitter(shapes_of(WASHER), scene(DISC, poses), False, 180).sweep(60, 180)
 
 
 def test_two_looks_at_one_part_count_once():
     pose = np.array([120, 150, 130, 37.0])
-    fitter = Fitter(shapes_of(BRACKET), scene(BRACKET, [pose]), 180)
+    fitter = Fitter(shapes_of(BRACKET), scene(BRACKET, [pose]), False, 180)
     starts = pose + np.array([[2, 1, 0, 0], [-15, 10, -15, 90], [210, 0, 0, 0]])
     places = fitter.distinct([fitter.around(start, ONLY_VIEW, 3) for start in starts], starts)
     assert places in ([0, 2], [1, 2])
@@ -112,13 +184,15 @@ def test_two_looks_at_one_part_count_once():
 @pytest.mark.parametrize("size", [(6, 6), (7, 900), (300, 8)])
 def test_tiny_images_and_places_outside_hold_nothing(size):
     image = np.random.default_rng(0).integers(0, 255, (*size, 3), np.uint8)
-    fitter = Fitter(shapes_of(GEAR), Atlas([image]), 180)
+    fitter = Fitter(shapes_of(GEAR), Atlas([image]), False, 180)
     assert not fitter.sweep(12, 400)
     assert fitter.around(np.array([-500.0, 1e5, 80, 0]), ONLY_VIEW, 3) is None
 
 
 def test_a_view_without_edges_is_left_alone():
-    shapes = Shapes(shapes_of(DISC).outlines, np.empty((1, 0, 7), np.float32), np.zeros(1, np.int32))
-    fitter, pose = Fitter(shapes, scene(DISC, []), 180), np.array([200, 150, 120, 0.0])
+    shapes = replace(
+        shapes_of(DISC), edges=np.empty((1, 0, 7), np.float32), edge_counts=np.zeros(1, np.int32)
+    )
+    fitter, pose = Fitter(shapes, scene(DISC, []), False, 180), np.array([200, 150, 120, 0.0])
     assert not fitter.nearby(0, pose).holds and fitter.around(pose, ONLY_VIEW, 3) is None
     assert not fitter.sweep(60, 180)
