@@ -21,7 +21,8 @@ from engine.sprites import Poses, Sprites
 Result = TypeVar("Result")
 
 _OWN_COLOUR_SHARE = 0.5
-"""Of plain decoys. A boxed object gets none, since a side that its photos miss may look like one."""
+"""Of plain decoys. A boxed object has them in front instead: a side that its photos miss may be plain."""
+_SHIFTED_SHARE = 0.25
 _GREY_SHARE = 0.12
 """Of patches that lose their colour, so that a grey camera works too."""
 
@@ -87,9 +88,7 @@ class Studio:
         pixels = self._background(rng, frame, grey)
         prints = pixels.copy()
         objects = self.sprites.cut(poses, sides, centres, frame, in_context=rng.random(count) < 0.5)
-        # A few boxed photos seldom show every side, so fake a turn: slide the inside across the outline.
-        turns = rng.normal(0, 0.36, count).clip(-0.48, 0.48) * ~self.sprites.masked[poses.sprite]
-        _turn(objects, frame.to_pixels(box_centres)[:, 0], box_sizes[:, 0] * frame.zoom[0] * 0.55, turns)
+        self._fake_other_sides(rng, frame, objects, poses, sides, centres)
         light_objects(objects, rng, grey)
         paste(pixels, everyone, objects, objects)
         if forged:
@@ -97,13 +96,14 @@ class Studio:
             inner = np.where(self.sprites.masked[poses.sprite], rng.uniform(0.78, 1.1, count).clip(max=1), 1)
             forgeries = self._other_prints(rng, frame, objects, grey)
             paste(pixels, everyone, forgeries, self.sprites.cut(poses, sides * inner, centres, frame))
+        own_share = _OWN_COLOUR_SHARE * (1 - self.sprites.masked.mean())
         for share in (0.6, 0.35):  # things in front
             which = np.flatnonzero(rng.random(count) < share)
             spots = box_centres[which] + box_sizes[which] * _random_offsets(
                 rng, rng.uniform(0.3, 0.75, len(which))
             )
             radii = np.sqrt(box_sizes[which].prod(axis=1)) * rng.uniform(0.25, 0.75, len(which))
-            self._add_things(rng, frame, pixels, prints, grey, which, spots, radii)
+            self._add_things(rng, frame, pixels, prints, grey, which, spots, radii, own_share)
         _cut_by_border(rng, pixels, frame.to_pixels(box_centres), box_sizes * frame.zoom)
         photograph(pixels, rng)
         return Patches(pixels, grey, poses, sides, centres)
@@ -121,6 +121,35 @@ class Studio:
             parts.append(replace(self, sprites=self.rivals).objects(rng, frame, sides[::2], centres[::2])[:2])
         pixels, grey = zip(*parts, strict=True)
         return np.concatenate(pixels), np.concatenate(grey)
+
+    def _fake_other_sides(
+        self,
+        rng: np.random.Generator,
+        frame: Frame,
+        objects: np.ndarray,
+        poses: Poses,
+        sides: np.ndarray,
+        centres: np.ndarray,
+    ) -> None:
+        """A few boxed photos seldom show every side, so move the print about within the outline."""
+        count, boxed = len(sides), ~self.sprites.masked[poses.sprite]
+        if not boxed.any():
+            return
+        box_centres, box_sizes = centres + poses.box_centre * sides[:, None], poses.box_size * sides[:, None]
+        upright = np.clip(self.extent[1] / self.extent[0] - 0.5, 0, 1)  # a wide object is no cylinder
+        turns = rng.normal(0, 0.36, count).clip(-0.48, 0.48) * upright * boxed
+        _turn(objects, frame.to_pixels(box_centres)[:, 0], box_sizes[:, 0] * frame.zoom[0] * 0.55, turns)
+
+        which = np.flatnonzero(boxed & (rng.random(count) < _SHIFTED_SHARE))
+        shifts = box_sizes * _random_offsets(rng, rng.uniform(0.2, 0.45, count))
+        radii = np.sqrt(box_sizes.prod(axis=1)) * rng.uniform(0.25, 0.45, count)
+        shifted, opacity = (
+            self.sprites.cut(poses, sides, centres + shifts, frame),
+            unpacked(objects)[..., 3].copy(),
+        )
+        blobs = random_shapes(rng, (box_centres + 0.7 * shifts)[which], radii[which], frame)
+        paste(objects, which, shifted[which], blobs)
+        unpacked(objects)[..., 3] = opacity
 
     def _other_prints(
         self, rng: np.random.Generator, frame: Frame, objects: np.ndarray, grey: np.ndarray
@@ -177,7 +206,7 @@ class Studio:
         which: np.ndarray,
         spots: np.ndarray,
         radii: np.ndarray,
-        own_share: float = 0.0,
+        own_share: float,
     ) -> None:
         """Paste blobs: some with one of the `prints`, some of one shaded colour."""
         shapes = random_shapes(rng, spots, radii, frame)
