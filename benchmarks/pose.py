@@ -37,7 +37,7 @@ def bracket() -> tuple[np.ndarray, np.ndarray]:
 
 
 def gear() -> tuple[np.ndarray, np.ndarray]:
-    """Only its keyway tells its 14 turns apart, and in some scenes that is hidden."""
+    """Only its keyway tells its 14 turns apart, and in some scenes that is half hidden."""
     opacity, angles = np.zeros((1800, 1800), np.uint8), np.linspace(0, 2 * np.pi, 2000)
     radii = 720 + 80 * np.clip(2 * np.sin(14 * angles), -1, 1)
     cv2.fillPoly(opacity, [np.int32(900 + radii * [np.cos(angles), np.sin(angles)]).T], 255)
@@ -54,6 +54,25 @@ def spanner() -> tuple[np.ndarray, np.ndarray]:
         cv2.circle(opacity, (x, 300), radius, value, cv2.FILLED)
     cv2.rectangle(opacity, (0, 205), (330, 395), 0, cv2.FILLED)
     return _plain(opacity, (150, 150, 150))
+
+
+def hex_key() -> tuple[np.ndarray, np.ndarray]:
+    """A shape of so few lines that window frames and railings have it too."""
+    opacity = np.zeros((800, 2000), np.uint8)
+    cv2.polylines(opacity, [np.array([(150, 150), (1750, 150), (1830, 230), (1830, 650)])], False, 255, 110)
+    return _plain(opacity, (45, 45, 45))
+
+
+def circuit_board() -> tuple[np.ndarray, np.ndarray]:
+    """Taught from close up, where its finest details are its strongest."""
+    rng, colours = np.random.default_rng(3), np.full((600, 900, 3), (40, 110, 30), np.uint8)
+    for start in rng.integers(900, size=(260, 2)):
+        way = rng.choice([(1, 0), (0, 1), (1, 1)]) * rng.integers(20, 200)
+        cv2.line(colours, start, start + way, (60, 150, 60), 2, cv2.LINE_AA)
+    for count, sides_px, level in (150, (4, 14), 200), (16, (25, 90), 25):
+        for corner in rng.integers((880, 580), size=(count, 2)):
+            cv2.rectangle(colours, corner, corner + rng.integers(*sides_px, 2), (level,) * 3, cv2.FILLED)
+    return colours, np.pad(np.full((560, 860), 255, np.uint8), 20)
 
 
 def scene(
@@ -90,16 +109,20 @@ def scene(
     return np.clip(image, 0, 255).astype(np.uint8), centre
 
 
-def flat_part(name: str, part: tuple[np.ndarray, np.ndarray], photos: list[np.ndarray]) -> None:
+def flat_part(
+    name: str, part: tuple[np.ndarray, np.ndarray], photos: list[np.ndarray], zoom: float = 1
+) -> None:
+    """`zoom` is the part's usual size in the scenes, relative to its cut-out."""
     box, rng, errors = mask_box(part[1]), np.random.default_rng(1), []
     model = learn_objects([ObjectExamples(name, [Example(part[0], box, part[1], view=View(0))])], roll=180)
-    sizes_px = 0.6 * max(box[2:]), 1.6 * max(box[2:])
+    side_px = zoom * max(box[2:])
+    sizes_px = 0.6 * side_px, 1.6 * side_px
     for _ in range(100):
-        scale, roll_deg = rng.uniform(0.8, 1.25), rng.uniform(-180, 180)
+        scale, roll_deg = zoom * rng.uniform(0.8, 1.25), rng.uniform(-180, 180)
         image, centre = scene(part, photos, scale, roll_deg, 0.2, rng)
         for found in model.detect(image, *sizes_px):
             off_px = np.linalg.norm(found.center - centre)
-            if off_px < 0.25 * max(box[2:]):
+            if off_px < 0.25 * side_px:
                 errors.append(
                     (off_px, (found.roll_deg - roll_deg + 180) % 360 - 180, 100 * (found.scale / scale - 1))
                 )
@@ -108,7 +131,7 @@ def flat_part(name: str, part: tuple[np.ndarray, np.ndarray], photos: list[np.nd
     typical = np.median(np.abs(errors), axis=0).round(3).tolist()
     false_matches = sum(len(model.detect(cv2.resize(photo, SIZE), *sizes_px)) for photo in photos)
     print(
-        f"{name}, {max(box[2:]):.0f} px: found {len(errors)} of 100; "
+        f"{name}, {side_px:.0f} px: found {len(errors)} of 100; "
         f"RMS error {off_px:.3f} px, {off_deg:.3f}°, {off_percent:.3f} % "
         f"(medians {typical}; {sum(e[0] > 1 or abs(e[1]) > 1 for e in errors)} beyond 1 px or 1°); "
         f"{false_matches} false matches in {len(photos)} photos without it",
@@ -149,8 +172,9 @@ def main(data: Path, shelf_model: Path | None = None) -> None:
             data,
             [bananarig.read_image(path) for path in list_images(data / "desk" / "test")],
         )
-    for drawn in (bracket, gear, spanner):
+    for drawn in (bracket, gear, spanner, hex_key):
         flat_part(f"plain {drawn.__name__}", drawn(), photos)
+    flat_part("circuit board", circuit_board(), photos, zoom=0.2)
     for name in ("drill", "watering_can", "ape"):
         flat_part(f"plain {name}", read_image_and_alpha(data / "desk/views" / name / "120_15.png"), photos)
     for name in ("lucky_cat", "box", "can", "bottle"):

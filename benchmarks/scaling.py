@@ -2,7 +2,7 @@
 
     python benchmarks/scaling.py DATA WORK [--quick]
 
-WORK is the folder that `suites.py DATA shelf desk coke lemming --keep WORK` filled.
+WORK is the folder that `suites.py DATA --keep WORK` filled.
 --quick leaves out the false matches.
 """
 
@@ -44,12 +44,12 @@ def scenes(data: Path, width: int) -> Iterator[np.ndarray]:
         yield np.vstack(rows)[: width * 3 // 4, :width].copy()
 
 
-def milliseconds(model: Model, images: Iterable[np.ndarray], cores: int) -> float:
+def milliseconds(model: Model, images: Iterable[np.ndarray], cores: int, search: tuple = SEARCH) -> float:
     numba.config.NUMBA_NUM_THREADS, seconds = cores, []
     cv2.setNumThreads(cores)
     for image in images:
         started = time.perf_counter()
-        model.detect(image, *SEARCH)
+        model.detect(image, *search)
         seconds.append(time.perf_counter() - started)
     return 1000 * median(seconds[1:])
 
@@ -99,6 +99,14 @@ def main(data: Path, work: Path) -> None:
         timed = partial(timer, model_of(work, objects), list(scenes(data, width)))
         title = f"One core and two, {timer.__name__}, {objects} objects, {width} px"
         compare(title, partial(timed, 1), partial(timed, 2))
+    for suite in "shelf", "desk", "coke", "lemming", "faces":
+        options, paths = (
+            json.loads((data / suite / "options.json").read_text()),
+            (data / suite / "test").iterdir(),
+        )
+        model, images = load(work / f"{suite}.model"), list(map(read_image, sorted(paths)))
+        timed = partial(milliseconds, model, images, search=(options["min_size"], options["max_size"], 0))
+        compare(f"One core and two, {suite}", partial(timed, 1), partial(timed, 2))
     image = min((data / "coke" / "test").iterdir())
     for arguments in (["--help"], ["detect", work / "coke.model", image]):
         print(

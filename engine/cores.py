@@ -21,8 +21,8 @@ from engine.vectors import current
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_WATCHES = 1_500_000
-"""How often a flag is read before a thread goes to sleep: for about half a millisecond."""
+_WATCHES = 600_000
+"""How often a flag is read before a thread sleeps: about 0.15 ms. Longer would hold up a crowded computer."""
 _HEAD_START = 30_000
 """Further reads, for the few microseconds in which the caller enters its own kernel and frees the lock."""
 
