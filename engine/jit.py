@@ -45,14 +45,19 @@ def _fingerprint(module: str) -> int:
     return zlib.crc32(f"{source}{imported}".encode())
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, inline: str = "never") -> Function:
     """Compile a function: cached on disk, and free of the interpreter lock so that threads can share work."""
     # numba would miss a change to a callee in another file, but it names its cache files after the function.
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
-    compiled = numba.njit(function, **_OPTIONS)
+    compiled = numba.njit(function, inline=inline, **_OPTIONS)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
         compiled.enable_caching()
     return compiled
+
+
+def chained(function: Function) -> Function:
+    """A kernel that mostly calls others. It merges with its callers: each level compiles all below anew."""
+    return kernel(function, "always")
 
 
 class _FirstRunNotice(event.Listener):

@@ -89,8 +89,8 @@ def _pose(
         evidence[n] = answer[SCORE] + graph_weight * (min(matches.fit[n], 1) - _EVEN_FIT)
         views = guesses.chances[place, starts[graph, MEMBERS] : starts[graph + 1, MEMBERS]]
         members[n] = starts[graph, MEMBERS] + views.argmax()  # the judge tells these apart better
-    best, box = int(merits.argmax()), answer[BOX:CENTRE]
-    pose = poses[best]
+    best, judged_box = int(merits.argmax()), answer[BOX:CENTRE]
+    pose, box = poses[best], judged_box
     if fitting and evidence[best] > _LIKELY_LOGIT:
         highest = -np.inf
         for n, member in enumerate(members):
@@ -99,9 +99,7 @@ def _pose(
             if merits[n] + 4 * (agreement + support) > highest:
                 best, highest = n, merits[n] + 4 * (agreement + support)
                 pose = fitted if support >= LEAST_SUPPORT else poses[n]
-                box = (
-                    box_at(shapes.outlines[member], fitted) if support >= FIRM_SUPPORT else answer[BOX:CENTRE]
-                )
+                box = box_at(shapes.outlines[member], fitted) if support >= FIRM_SUPPORT else judged_box
     graph = matches.graph[best]
     landmarks = matches.landmarks[best, : starts[graph + 1, NODES] - starts[graph, NODES]]
     return Posed(graph, members[best], pose, box, landmarks, evidence[best])
@@ -126,9 +124,8 @@ class Posing:
         guesses = guessed(answers, judge.roll_bins_deg, graphs.arrays.starts)
         self._fits: dict[int, Fit | None] = dict.fromkeys(range(len(answers)))
         if shapes.flat:
-            self._fit_first(
-                Fitter(shapes, atlas, grey, judge.max_roll_deg), graphs, guesses, answers[:, SCORE]
-            )
+            fitter = Fitter(shapes, atlas, grey, judge.max_roll_deg)
+            self._fit_first(fitter, graphs, guesses, answers[:, SCORE])
         model = graphs.matching, shapes.table, float(graph_weight)
         pose = partial(_pose, atlas.pixels, atlas.table[0], *model, answers, guesses, not shapes.flat)
         self.jobs = [partial(pose, place) for place in self._fits]
@@ -153,9 +150,6 @@ class Posing:
         """Takes its jobs' results. Each comes with a flat part's fit, if that holds."""
         for fit, posed in zip(self._fits.values(), results, strict=False):
             if fit:
-                box, evidence = (
-                    fit.box if fit.firm else posed.box,
-                    posed.evidence + fit.evidence,
-                )
-                posed = posed._replace(member=fit.member, box=box, evidence=evidence)
+                box = fit.box if fit.firm else posed.box
+                posed = posed._replace(member=fit.member, box=box, evidence=posed.evidence + fit.evidence)
             yield posed, fit

@@ -131,6 +131,13 @@ def _plan(cascades: tuple[Cascade, ...], size: tuple[int, int], min_px: float, m
 
 
 @kernel
+def _trees(forest: _Forest, index: int) -> Trees:
+    first, end, floor, columns, rows = forest.numbers[index]
+    limits, leaves = forest.limits[first * LEAVES : end * LEAVES], forest.leaves[first * LEAVES :]
+    return Trees(forest.features[first:end], limits, leaves, forest.measures[index, 0], floor, columns, rows)
+
+
+@kernel
 def _scan_tile(
     pixels: np.ndarray,
     octaves: np.ndarray,
@@ -146,41 +153,49 @@ def _scan_tile(
     matrix[1, 1], matrix[1, 2] = step_px, tile.top * step_px
     image = np.empty((1, tile.height, tile.width), np.uint32)
     sample(pixels, octaves, matrix, image[0])
-    maps, places = signed(channels(image, np.full(1, grey), False)), np.empty((0, 6))
-    for index in users:
-        first, end, floor, columns, rows = forest.numbers[index]
-        unit, width, height = forest.measures[index]
-        limits, leaves = forest.limits[first * LEAVES : end * LEAVES], forest.leaves[first * LEAVES :]
-        trees = Trees(forest.features[first:end], limits, leaves, unit, floor, columns, rows)
-        found = scan(maps, trees, breadth)
-        earlier, places = places.ravel(), np.empty((len(places) + len(found), 6))
-        flat = places.ravel()
-        for i in range(len(earlier)):
-            flat[i] = earlier[i]
-        for n in range(len(found)):
-            row = places[len(places) - len(found) + n]
-            row[0] = (tile.left + found[n, 1] - width / 2) * step_px
-            row[1] = (tile.top + found[n, 2] - height / 2) * step_px
-            row[2], row[3], row[4], row[5] = width * step_px, height * step_px, found[n, 3], index
+    maps = signed(channels(image, np.full(1, grey), False))
+    findings, count = [scan(maps, _trees(forest, index), breadth) for index in users], 0
+    for found in findings:
+        count += len(found)
+    places, count = np.empty((count, 6)), 0
+    for n, found in enumerate(findings):
+        _, width, height = forest.measures[users[n]]
+        for _, x, y, score in found:
+            row, count = places[count], count + 1
+            row[0], row[1] = (tile.left + x - width / 2) * step_px, (tile.top + y - height / 2) * step_px
+            row[2], row[3], row[4], row[5] = width * step_px, height * step_px, score, users[n]
     return places
 
 
 @kernel
-def _worth_a_look(places: np.ndarray, index: int, typical_score: float, windows: float) -> np.ndarray:
+def _by_cascade(places: np.ndarray, cascades: int) -> tuple[np.ndarray, np.ndarray]:
+    """The places with each cascade's together, and where those begin; the last entry is their number."""
+    starts, ordered = np.zeros(cascades + 2, np.int64), np.empty_like(places)
+    for row in places:
+        starts[int(row[5]) + 2] += 1
+    for index in range(2, len(starts)):
+        starts[index] += starts[index - 1]
+    for row in places:
+        for column in range(6):
+            ordered[starts[int(row[5]) + 1], column] = row[column]
+        starts[int(row[5]) + 1] += 1
+    return ordered, starts[:-1]
+
+
+@kernel
+def _worth_a_look(places: np.ndarray, typical_score: float, windows: float) -> np.ndarray:
     """The best places of one cascade, which go to the judge.
 
     A share of the windows bounds the time in clutter; it is larger for an object that the cascade ranks
     poorly. Sure places come on top, so that a crowd is found whole.
     """
-    own, count, sure = np.empty(len(places), np.int64), 0, 0
-    for n in range(len(places)):
-        if places[n, 5] == index:
-            own[count], count, sure = n, count + 1, sure + (places[n, 4] >= max(typical_score, _SURE_SCORE))
+    scores, sure = places[:, 4].copy(), 0
+    for score in scores:
+        sure += score >= max(typical_score, _SURE_SCORE)
     # A small search is kept lean for the live loop; a large one is for small objects, which rank worse.
     lean = min(windows, _LEAN_WINDOWS) / 2 ** min(max(typical_score / 2.5, 0), 1.3)
     share = (lean + max(windows - _LEAN_WINDOWS, 0)) / _WINDOWS_PER_PLACE
-    rows, limit = places[own[:count]], max(_LEAST_PLACES, 4 + int(share) + sure)
-    return rows[suppress(rows, rows[:, 4].copy(), _SAME_PLACE, 2.0, limit)]
+    return places[suppress(places, scores, _SAME_PLACE, 2.0, max(_LEAST_PLACES, 4 + int(share) + sure))]
 
 
 def _shared_out(places: list[np.ndarray]) -> list[np.ndarray]:
@@ -202,7 +217,11 @@ def candidates(
     breadth = _BREADTH * share_of_effort(len(cascades))  # no use keeping windows that will get no look
     tiles, windows = _plan(cascades, tuple(atlas.sizes[0].tolist()), min_px, max_px)
     shared = atlas.pixels, atlas.table[0], grey, _forest(cascades), breadth
-    places = np.concatenate(parallel_map(lambda job: _scan_tile(*shared, *job), tiles))
+    found = np.concatenate(parallel_map(lambda job: _scan_tile(*shared, *job), tiles))
+    places, starts = _by_cascade(found, len(cascades))
     return _shared_out(
-        [_worth_a_look(places, i, float(one.typical_score), windows[i]) for i, one in enumerate(cascades)]
+        [
+            _worth_a_look(places[starts[n] : starts[n + 1]], float(cascade.typical_score), windows[n])
+            for n, cascade in enumerate(cascades)
+        ]
     )

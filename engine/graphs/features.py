@@ -6,7 +6,7 @@ import numpy as np
 from numba import float32, uint64
 
 from engine.graphs.settings import GraphSettings
-from engine.jit import kernel
+from engine.jit import chained, kernel
 from engine.wavelets.responses import Basis, Responses, magnitudes_of
 from engine.wavelets.space import neighbours
 
@@ -62,7 +62,7 @@ def _box_mean(plane: np.ndarray, radius: int, out: np.ndarray) -> None:
                 total += sums[first + first + i] - sums[i]
 
 
-@kernel
+@chained
 def activity_of(basis: Basis, reading: Reading, outside: np.ndarray) -> np.ndarray:
     """E(x) [image, row, column], from the Gabor magnitudes. `outside` is as for `Features`, or empty."""
     straight = magnitudes_of(basis, basis.recipe.straight)
@@ -128,7 +128,7 @@ def _normalise(maps: np.ndarray, activity: np.ndarray, theta1: float, theta2: fl
                 flat[image, slot, i] = sixteenth * total
 
 
-@kernel
+@chained
 def normalised_maps(basis: Basis, reading: Reading, activity: np.ndarray, wavelets: np.ndarray) -> np.ndarray:
     """As `Features.normalised`."""
     read, shaded = wavelets.copy(), len(wavelets) > 0 and wavelets[-1] == reading.shade

@@ -15,7 +15,7 @@ from engine.errors import InputError
 from engine.graphs.features import activity_of, normalised_maps
 from engine.graphs.graph import FEATURES, MEMBERS, NODES, Arrays, Matching, ObjectGraphs
 from engine.graphs.patches import grey_levels, outside_cells, patch_matrices
-from engine.jit import kernel
+from engine.jit import chained, kernel
 from engine.pixels import Atlas, sample
 from engine.wavelets.responses import Basis, Responses, banked_basis
 
@@ -221,7 +221,7 @@ def _room(count: int, ranks: int, nodes: int) -> Matches:
     return Matches(graphs, members, fits, np.empty((count, ranks)), poses, landmarks)
 
 
-@kernel
+@chained
 def _cut(
     pixels: np.ndarray, octaves: np.ndarray, matching: Matching, poses: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -235,7 +235,7 @@ def _cut(
     return grey_levels(patches).astype(np.float32), outside, matrices
 
 
-@kernel
+@chained
 def _match(
     basis: Basis,
     outside: np.ndarray,
@@ -272,7 +272,7 @@ def _match(
     return out
 
 
-@kernel
+@chained
 def match_banked(
     pixels: np.ndarray, octaves: np.ndarray, matching: Matching, poses: np.ndarray, shortlists: np.ndarray
 ) -> Matches:

@@ -10,7 +10,7 @@ import numpy as np
 
 from engine.boxes import intersection
 from engine.cores import parallel_map
-from engine.jit import kernel
+from engine.jit import chained
 from engine.pixels import Atlas
 from engine.refining.coarse import search_nearby
 from engine.refining.fit import HOPELESS_SUPPORT, fit_pose
@@ -75,7 +75,7 @@ class Fit(NamedTuple):
         return share > max(_MOST_SHARED, self.support - _CHANCE_SUPPORT)
 
 
-@kernel
+@chained
 def fit_nearby(
     pixels: np.ndarray, octaves: np.ndarray, edges: np.ndarray, pose: np.ndarray, zoom: float
 ) -> tuple[np.ndarray, float, float]:
