@@ -16,15 +16,15 @@ _PROBES_ACROSS, _MOST_TINT = 48, 3
 
 
 @kernel
-def layout(sizes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """For images of these widths and heights: `count` octaves of each, and room for their pixels."""
+def layout(sizes: np.ndarray, count: int) -> tuple[np.ndarray, int]:
+    """For images of these widths and heights: `count` octaves of each, and how many pixels they take."""
     table, start = np.empty((len(sizes), count, 3), np.int64), 0
     for image in range(len(sizes)):
         for octave in range(count):
             width, height = max(sizes[image, 0] >> octave, 1), max(sizes[image, 1] >> octave, 1)
             table[image, octave, 0], table[image, octave, 1], table[image, octave, 2] = start, width, height
             start += width * (height + 1) + 1  # spare pixels, which sampling reads with weight 0
-    return table, np.empty(start, np.uint32)
+    return table, start
 
 
 @inlined

@@ -36,8 +36,9 @@ class Atlas:
 
     def __init__(self, images: Sequence[np.ndarray], octaves: int = OCTAVES) -> None:
         self.sizes = np.array([image.shape[1::-1] for image in images], np.int64)
-        self.table, self.pixels = layout(self.sizes, octaves)
+        self.table, count = layout(self.sizes, octaves)
         """[image, octave] → start, width, height."""
+        self.pixels = np.empty(count, np.uint32)  # unlike a kernel, NumPy asks for huge pages
         for image, rows in zip(images, self.table, strict=True):
             values, height = image.ravel().view(), len(image)
             values.flags.writeable = False  # some are, and each kind would be compiled for
