@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 
 _WATCHES = 600_000
 """How often a flag is read before a thread sleeps: about 0.15 ms. Longer would hold up a crowded computer."""
-_HEAD_START = 30_000
+_HEAD_START = 45_000
 """Further reads, for the few microseconds in which the caller enters its own kernel and frees the lock."""
 
 _all_busy = ContextVar("all_busy", default=False)

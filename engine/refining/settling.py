@@ -31,6 +31,7 @@ _SYMMETRIC_SHARE = 0.2
 _CHANCE_SUPPORT = 0.45
 _LEAST_PRESENCE, _SURE_PRESENCE, _TURN_ACCURACY = 0.05, 0.7, 0.01
 _COLOUR_EDGES, _TELLING_WEIGHT = 24, 0.5
+_CLEAR_GAIN = 0.1
 _MOST_SHARED = 0.25
 _MOST_VIEWS_TRIED, _LEAST_VIEW_CHANCE, _MOST_STARTS = 2, 0.02, 3
 _ROLL_MARGIN_DEG = 10.0
@@ -167,7 +168,9 @@ class Fitter:
                     self._fit(fit.member, poses[n].copy()),
                 ]
         # Chance would outweigh them in the support.
-        return max(fits, key=lambda one: one.support + _TELLING_WEIGHT * told(one.pose[None])[0])
+        fit, loose = max(fits, key=lambda one: one.support + _TELLING_WEIGHT * told(one.pose[None])[0]), fit
+        # The turns of a loose fit miss the telling edges, so one that has just caught hold is asked again.
+        return self._rightly_turned(fit) if fit.support > loose.support + _CLEAR_GAIN else fit
 
     def _bettered(self, fit: Fit, others: Iterable[Fit], pose: np.ndarray) -> Fit:
         """The best fit until one is sure. A loose one is believed only near the finder's pose."""

@@ -100,6 +100,13 @@ def test_a_small_mark_decides_among_symmetric_poses(opacity, error_deg):
     assert_exact(fitter.around(np.add(pose, (1, -1, 2, error_deg)), ONLY_VIEW, 3), pose)
 
 
+def test_no_start_leaves_a_gear_on_the_wrong_tooth():
+    pose = np.array([190.4, 155.7, 140, -71.5])
+    fitter = Fitter(shapes_of(GEAR), scene(GEAR, [pose]), False, 180)
+    for error in np.random.default_rng(0).normal(0, (9, 9, 9, 30), (300, 4)):
+        assert_exact(fitter.polished(fitter.around(pose + error, ONLY_VIEW, 3)), pose)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_keyway_is_found_on_gravel_as_bright_as_the_gear(seed):
     pose = np.array([190.4, 155.7, 140, 50.0 * seed])
