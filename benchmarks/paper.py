@@ -33,7 +33,7 @@ from engine.examples import Box, Example, ObjectExamples
 from engine.graphs.background import generated_background
 from engine.graphs.detector import learn_detector
 from engine.graphs.learning import learn_graphs
-from engine.graphs.matching import match_at
+from engine.graphs.matching import match_banked
 from engine.graphs.scanning import rigid_similarities
 from engine.graphs.settings import LEARNED_SIZES, PLAIN, PLAIN_SIZES, GraphSettings
 from engine.pixels import Atlas
@@ -295,15 +295,11 @@ class Experiments:
         )
 
         graphs, atlas = learn_graphs(self.can.things[0]).graphs, Atlas([self.can.test.images[0].read()])
-        rows = []
-        for count in (1, 16):
-            poses, shortlists = (
-                np.tile([320.0, 240, 120, 0], (count, 1)),
-                np.tile(np.arange(3) % len(graphs), (count, 1)),
-            )
-            seconds = cpu_seconds(partial(match_at, graphs, atlas, poses, shortlists), 300)
-            rows.append([count, f"{1e6 * seconds / count:.0f}"])
-        table("The default detector's graph stage, 3 graphs", ["Candidates in a call", "µs each"], rows)
+        place = np.array([[320.0, 240, 120, 0]]), np.arange(3)[None] % len(graphs)
+        seconds = cpu_seconds(
+            partial(match_banked, atlas.pixels, atlas.table[0], graphs.matching, *place), 300
+        )
+        print(f"The default detector's graph stage, with 3 graphs: {1e6 * seconds:.0f} µs a candidate")
 
     def _poses(self, sizes: Sequence[GraphSettings]) -> list[float]:
         model, right, errors = self.poses.learn(sizes), [], []
