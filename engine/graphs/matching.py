@@ -295,12 +295,14 @@ def match_at(
     lists = np.array(shortlists, np.int64, order="C")
     if lists.ndim != 2 or len(lists) != count or not lists.shape[1]:
         raise InputError("Each pose needs a shortlist of at least one graph.")
+    most_maps = int(graphs.wavelets.any(axis=0).sum())
 
     def match_some(first: int) -> Matches:
         some = slice(first, first + _CHUNK)
         patches, outside, matrices = _cut(atlas.pixels, atlas.table[0], matching, starts[some])
-        basis = Responses(patches, graphs.settings.transform).basis
-        return _match(basis, outside, matrices, matching, starts[some], lists[some])
+        responses = Responses(patches, graphs.settings.transform)
+        responses.check_size(most_maps)
+        return _match(responses.basis, outside, matrices, matching, starts[some], lists[some])
 
     parts = [
         _room(0, lists.shape[1], matching.most_nodes),

@@ -199,6 +199,14 @@ def test_bad_requests_are_refused(face_graphs):
         learn_graphs(ObjectExamples("nothing", []))
 
 
+def test_a_match_whose_maps_would_be_too_large_is_refused(toy_learned, monkeypatch):
+    graphs = toy_learned.graphs
+    values = graphs.wavelets.any(axis=0).sum() * (graphs.geometry.patch_px // 2) ** 2
+    monkeypatch.setattr("engine.wavelets.responses.MAX_RESPONSES", values - 1)
+    with pytest.raises(InputError, match="over 2 GB"):
+        match(graphs, BLANK)
+
+
 def test_stored_graphs_come_back_the_same(toy_learned):
     description, arrays = toy_learned.graphs.to_stored()
     loaded = ObjectGraphs.from_stored(json.loads(json.dumps(description)), arrays)
