@@ -10,7 +10,7 @@ from engine.jit import inlined, kernel
 from engine.pixels import packed, unpacked
 from engine.vectors import Lanes, converted, load, store
 
-_LUMA = np.array([0.114, 0.587, 0.299])
+LUMA = np.array([0.114, 0.587, 0.299])
 
 
 def random_colours(
@@ -22,13 +22,13 @@ def random_colours(
         return rng.normal(0, spread * strength, (count, width, 1))
 
     saturation = np.exp(noise(0.22))
-    mixing = saturation * np.eye(3) + (1 - saturation) * _LUMA + rng.normal(0, 0.03 * strength, (count, 3, 3))
+    mixing = saturation * np.eye(3) + (1 - saturation) * LUMA + rng.normal(0, 0.03 * strength, (count, 3, 3))
     mixing /= mixing.sum(axis=2, keepdims=True)
     contrast = np.exp(noise(0.15))
     gain = np.exp(noise(0.25) + noise(0.04, 3) + noise(0.06) * np.array([[-1], [0], [1]]))
     offset, curve = gain * (1 - contrast) * 70, np.clip(noise(0.3), -0.9, 0.9) + np.zeros((3, 1))
     colours = np.concatenate([mixing * gain * contrast, offset, curve], axis=2)
-    return np.where(np.reshape(grey, (-1, 1, 1)), (_LUMA @ colours)[:, None], colours).astype(np.float32)
+    return np.where(np.reshape(grey, (-1, 1, 1)), (LUMA @ colours)[:, None], colours).astype(np.float32)
 
 
 def random_shading(rng: np.random.Generator, count: int, strength: float) -> np.ndarray:

@@ -11,13 +11,14 @@ import numpy as np
 from numba import float32
 
 from engine.jit import inlined, kernel
+from engine.lighting import LUMA
 from engine.refining.edges import placed, profiles_at
 
 MIDDLE = 5
 OUTER, INNER, LENGTH = MIDDLE - 2, MIDDLE + 2, 2 * MIDDLE + 1
 """The places just clear of the edge, and how many there are."""
 OPACITY = 3
-_BLUE, _GREEN, _RED = 0.114, 0.587, 0.299
+_BLUE, _GREEN, _RED = LUMA.tolist()
 _MOST_SHADING = 3.0
 _DARK = 30.0
 """Added to sums of the channels before they are compared, since glare and noise swamp the darkest."""
