@@ -18,7 +18,7 @@ from engine.finder.pyramid import SMALLEST_OBJECT_PX, candidates
 from engine.finder.sifting import after_first_look, after_second_look, hopeless_evidence
 from engine.graphs.graph import ObjectGraphs
 from engine.pixels import Atlas, octaves_for
-from engine.posing import Posed, Posing, is_swept, most_gain, swept_answers
+from engine.posing import Posed, Posing, is_swept, most_gain
 from engine.refining.settling import Fit, Fitter
 from engine.refining.shapes import Shapes
 
@@ -45,15 +45,15 @@ class Detector:
         least = self._even_evidence + _EVIDENCE_PER_LOG_ODDS * least_log_odds
         return answers[answers[:, SCORE] >= least - most_gain(self.shapes, self.graph_weight)]
 
-    def posing(self, atlas: Atlas, grey: bool, answers: np.ndarray) -> Posing:
-        return Posing(self.graphs, self.shapes, self.judge, self.graph_weight, atlas, grey, answers)
+    def posing(self, atlas: Atlas, grey: bool, answers: np.ndarray, sizes_px: tuple[float, float]) -> Posing:
+        return Posing(self.graphs, self.shapes, self.judge, self.graph_weight, atlas, grey, answers, sizes_px)
 
     def rehearse(self, image: np.ndarray) -> None:
         """Pose the object in the image's middle, as if it were there."""
         atlas, (height, width) = Atlas([image]), image.shape[:2]
         answers = self.judge.look(atlas, False, np.array([[width / 3, height / 3, height / 3, height / 3]]))
         answers[:, SCORE] = 20
-        posed = self.posing(atlas, False, answers).jobs[0]()
+        posed = self.posing(atlas, False, answers, (height / 3, height / 3)).jobs[0]()
         if self.shapes.flat:
             Fitter(self.shapes, atlas, False, self.judge.max_roll_deg).rehearse(posed.pose)
 
@@ -130,11 +130,9 @@ def detect(
         if group := tuple(one for one in detectors if (image_is_grey or one.colourless) == grey):
             judged = _judged(group, atlas, grey, (min_px, max_px), hopeless, most_places)
             for one, answers in zip(group, judged, strict=True):
-                if is_swept(one.shapes, one.judge):
-                    swept = swept_answers(one.shapes, one.judge, atlas, grey, min_px, max_px)
-                    answers = np.vstack([swept, answers])
-                if len(answers := one.worth_posing(answers, least_log_odds)):
-                    posings.append((one, one.posing(atlas, grey, answers)))
+                answers = one.worth_posing(answers, least_log_odds)
+                if len(answers) or is_swept(one.shapes, one.judge):
+                    posings.append((one, one.posing(atlas, grey, answers, (min_px, max_px))))
     results = iter(parallel_map(call, [job for _, posing in posings for job in posing.jobs]))
     return _without_pieces(
         [(one.detection(posed), fit) for one, posing in posings for posed, fit in posing.finished(results)]

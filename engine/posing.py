@@ -15,12 +15,13 @@ from engine.jit import kernel
 from engine.pixels import Atlas
 from engine.refining.settling import FIRM_SUPPORT, LEAST_SUPPORT, Fit, Fitter, fit_nearby
 from engine.refining.shapes import Shapes, ShapeTable, box_at
+from engine.refining.view import FEW_LINES
 
 _EVEN_FIT = 0.5
 """A graph that fits this well speaks neither for nor against a place."""
 _HOPELESS_LOGIT, _DOUBTFUL_LOGIT, _LIKELY_LOGIT = -3.0, 1.0, 4.0
 """Each that a flat part's place exceeds earns it a further start. Other objects are fitted only if likely."""
-_MOST_SWEPT_VIEWS = 4
+_MOST_SWEPT_VIEWS, _LEAST_TRUST, _UPRIGHT_DEG = 4, 0.3, 45
 _DISTINCTIVE_LOGIT = 7.0
 """A judge that typically gives its object this much has enough to go by, so the finder does not miss it."""
 
@@ -52,16 +53,25 @@ def is_swept(shapes: Shapes, judge: Judge) -> bool:
     return shapes.flat and len(shapes) <= _MOST_SWEPT_VIEWS and judge.typical_logit < _DISTINCTIVE_LOGIT
 
 
-def swept_answers(
-    shapes: Shapes, judge: Judge, atlas: Atlas, grey: bool, min_px: float, max_px: float
-) -> np.ndarray:
-    """Wherever a flat part's edges fit: the judge's answer, with the fit's pose and view for its own."""
-    fits = Fitter(shapes, atlas, grey, judge.max_roll_deg).sweep(min_px, max_px)
+def _trust(shapes: Shapes, judge: Judge) -> float:
+    """How far the judge and the graph count beside a flat part's picture.
+
+    Little for a bar or a triangle at any roll, which they see in any photo. An upright object may well be
+    seen from a side that no picture shows.
+    """
+    if not (is_swept(shapes, judge) and shapes.pictures.size and judge.max_roll_deg > _UPRIGHT_DEG):
+        return 1.0
+    lines = min((view.witnesses.lines for view in shapes.views if view.fittable), default=FEW_LINES)
+    return min(max(min(lines / FEW_LINES, judge.typical_logit / _LIKELY_LOGIT), _LEAST_TRUST), 1.0)
+
+
+def _swept_answers(fits: list[Fit], judge: Judge, atlas: Atlas, grey: bool) -> np.ndarray:
+    """The judge's answer at each fit, with the fit's pose and view for its own."""
     boxes, bins_deg = np.array([fit.box for fit in fits]).reshape(-1, 4), judge.roll_bins_deg
     answers = judge.look(atlas, grey, boxes)
     for answer, fit in zip(answers, fits, strict=True):
         bins_away = np.abs((fit.pose[3] - bins_deg + 180) % 360 - 180) / ROLL_STEP_DEG
-        chances = np.concatenate([1 - bins_away, np.arange(len(shapes)) == fit.member])
+        chances = np.concatenate([1 - bins_away, np.arange(judge.views) == fit.member])
         answer[BOX:CENTRE], answer[CENTRE:ROLLS] = fit.box, fit.pose[:3]
         answer[ROLLS : ROLLS + len(chances)] = np.log(np.maximum(chances, 1e-9))
     return answers
@@ -120,22 +130,28 @@ class Posing:
         atlas: Atlas,
         grey: bool,
         answers: np.ndarray,
+        sizes_px: tuple[float, float],
     ) -> None:
+        fitter, swept = Fitter(shapes, atlas, grey, judge.max_roll_deg) if shapes.flat else None, []
+        if fitter and is_swept(shapes, judge) and (swept := fitter.sweep(*sizes_px)):
+            answers = np.vstack([_swept_answers(swept, judge, atlas, grey), answers])
         guesses = guessed(answers, judge.roll_bins_deg, graphs.arrays.starts)
+        self._trust = _trust(shapes, judge)
         self._fits: dict[int, Fit | None] = dict.fromkeys(range(len(answers)))
-        if shapes.flat:
-            fitter = Fitter(shapes, atlas, grey, judge.max_roll_deg)
-            self._fit_first(fitter, graphs, guesses, answers[:, SCORE])
+        if fitter:
+            self._fit_first(fitter, graphs, guesses, answers[:, SCORE], swept)
         model = graphs.matching, shapes.table, float(graph_weight)
         pose = partial(_pose, atlas.pixels, atlas.table[0], *model, answers, guesses, not shapes.flat)
         self.jobs = [partial(pose, place) for place in self._fits]
 
-    def _fit_first(self, fitter: Fitter, graphs: ObjectGraphs, guesses: Guesses, logits: np.ndarray) -> None:
+    def _fit_first(
+        self, fitter: Fitter, graphs: ObjectGraphs, guesses: Guesses, logits: np.ndarray, swept: list[Fit]
+    ) -> None:
         """Where a flat part's edges fit, its graph is matched just once, at the exact pose."""
         starts = guesses.poses[guesses.bounds[:, 0]]
         efforts = np.searchsorted([_HOPELESS_LOGIT, _DOUBTFUL_LOGIT, _LIKELY_LOGIT], logits).tolist()
         tries = zip(starts, guesses.chances, efforts, strict=True)
-        fits = parallel_map(lambda one: fitter.around(*one), tries)
+        fits = [*swept, *parallel_map(lambda one: fitter.around(*one), list(tries)[len(swept) :])]
         self._fits = {
             place: (fit := fits[place]) and fitter.polished(fit) for place in fitter.distinct(fits, starts)
         }
@@ -149,6 +165,7 @@ class Posing:
     def finished(self, results: Iterator[Posed]) -> Iterator[tuple[Posed, Fit | None]]:
         """Takes its jobs' results. Each comes with a flat part's fit, if that holds."""
         for fit, posed in zip(self._fits.values(), results, strict=False):
+            posed = posed._replace(evidence=self._trust * posed.evidence)
             if fit:
                 box = fit.box if fit.firm else posed.box
                 posed = posed._replace(member=fit.member, box=box, evidence=posed.evidence + fit.evidence)

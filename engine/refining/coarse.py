@@ -9,7 +9,9 @@ from engine.refining.edges import channel_of
 
 SIDE_PX = 52.0
 """The object's length in a patch."""
-_DIRECTIONS = 12
+FACINGS = 24
+_DIRECTIONS = FACINGS // 2
+"""Without knowing an edge's inner side, opposite facings are one direction."""
 _FAINT_EDGE = 3 * 7.0**2
 FULL, _GROUP = 31, 8
 """The agreement of one edge at most, and how many such a byte can sum."""
@@ -18,6 +20,18 @@ _RUN = 64
 """Runs of a multiple of this length leave no remainder to a slow scalar loop."""
 _ROLL_STEP_DEG, _SCALE_STEP = 3.0, 1.042
 _TURNS, _REACH_PX = 2, 3
+_STOUT, _MOST_DETAIL = 0.45, 1.4
+"""A view narrower than this share of its length is searched with up to so much finer steps."""
+
+
+@kernel
+def extent(edges: np.ndarray) -> tuple[float, float, float, float]:
+    """The edges' radius, how much finer steps their thinness calls for, and their reach in x and y."""
+    radius = wide = high = 0.01
+    for n in range(edges.shape[1]):
+        x, y = min(abs(edges[0, n]), 1.0), min(abs(edges[1, n]), 1.0)
+        radius, wide, high = max(radius, np.sqrt(x * x + y * y)), max(wide, x), max(high, y)
+    return min(radius, 1.0), min(max(np.sqrt(_STOUT / (2 * min(wide, high))), 1.0), _MOST_DETAIL), wide, high
 
 
 @kernel
@@ -90,12 +104,13 @@ def sum_agreements(
         float32(width - shifts[0]),
         float32(height - shifts[1]),
     )
-    turn = float32((0.5 - roll / np.pi * _DIRECTIONS) % _DIRECTIONS)
-    starts = np.empty(len(facings), np.uint32)
+    turn = float32((0.5 - roll / np.pi * _DIRECTIONS) % FACINGS)
+    starts, directions = np.empty(len(facings), np.uint32), uint32(len(maps) - 1)
     for n in range(len(facings)):
         x = int32(min(max(x0 + cosine * edges[0, n] + sine * edges[1, n], float32(0)), x_limit))
         y = int32(min(max(y0 + cosine * edges[1, n] - sine * edges[0, n], float32(0)), y_limit))
-        direction = uint32(int32(facings[n] + turn)) % uint32(_DIRECTIONS)
+        direction = uint32(int32(facings[n] + turn)) % uint32(FACINGS)
+        direction = uint32(direction - directions if direction >= directions else direction)
         starts[n] = (direction * height + y) * width + x
     for i in range(len(totals)):
         totals[i] = 0

@@ -20,6 +20,8 @@ OUTER, INNER, LENGTH = MIDDLE - 2, MIDDLE + 2, 2 * MIDDLE + 1
 OPACITY = 3
 _BLUE, _GREEN, _RED = LUMA.tolist()
 _MOST_SHADING = 3.0
+GLARE = 20.0
+"""Added to a channel before its logarithm is taken."""
 _DARK = 30.0
 """Added to sums of the channels before they are compared, since glare and noise swamp the darkest."""
 
@@ -28,7 +30,9 @@ class Scene(NamedTuple):
     pixels: np.ndarray
     octaves: np.ndarray
     grey: bool
-    """Whether the image or the picture lacks colour."""
+    """Whether profiles are compared by their luminance alone."""
+    tinted: bool
+    """Whether both the image and the picture have colour."""
 
 
 class Picture(NamedTuple):
@@ -63,7 +67,10 @@ def seen_profiles(
 @kernel
 def taught_profiles(picture: Picture, edges: np.ndarray, step: float, grey: bool) -> np.ndarray:
     """With the OPACITY as a further channel. `step` is a share of the view's length."""
-    scene, points = Scene(picture.pixels, picture.octaves, grey), placed(edges, picture.pose, edges.shape[1])
+    scene, points = (
+        Scene(picture.pixels, picture.octaves, grey, not grey),
+        placed(edges, picture.pose, edges.shape[1]),
+    )
     return seen_profiles(scene, points, step * picture.pose[2], 4)[0]
 
 

@@ -28,7 +28,7 @@ _SLOPE_SHARE = 0.75
 """Differences over two steps see about this much of a sharp edge's slope."""
 _USUAL_ERROR_STEPS, _FIRST_ERRORS, _LAST_ERRORS = 0.1, 7.5, 3.5
 """The fit's limit narrows from so many standard errors to so many."""
-_SHARP_STEP = 0.65
+_SHARP_STEP, _SWELLING = 0.65, 0.4
 
 
 @kernel
@@ -134,7 +134,9 @@ def polished(scene: Scene, picture: Picture, edges: np.ndarray, start: np.ndarra
             offsets[n] = offsets[n] * step_px * trust if known else MISSING_PX
             points[2, n], points[3, n] = points[2, n] * trust, points[3, n] * trust
         error_px, contrasts = _USUAL_ERROR_STEPS * step_px, np.full(count, 255, np.float32)
-        move_to_edges(pose, points, offsets, contrasts, _FIRST_ERRORS * error_px, _LAST_ERRORS * error_px)
+        move_to_edges(
+            pose, points, offsets, contrasts, _FIRST_ERRORS * error_px, _LAST_ERRORS * error_px, _SWELLING
+        )
         # The sharper the image, the closer to an edge can its background be read.
         step_px = min(_SHARP_STEP * unit_px + 0.5 * np.sqrt(max(blur, 0)) * step_px, 1.3 * unit_px)
     return pose

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import pairwise, product
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -18,20 +18,20 @@ from engine.refining.pictures import Scene
 from engine.refining.polish import polished
 from engine.refining.presence import FIT_ACCURACY, presences, weighed
 from engine.refining.shapes import Shapes, box_at
+from engine.refining.starts import RimSearch, Tile, tiles_of
 from engine.refining.symmetry import shared, turned
 from engine.refining.view import LEAST_EDGES
 from engine.refining.wide import Scope, search_widely
 
 _LEAST_AGREEMENT = 0.28
 LEAST_SUPPORT, FIRM_SUPPORT = 0.38, 0.52
-_SURE_SUPPORT = 0.65
-"""No better fit is looked for."""
+_SURE_SUPPORT, _TELLING_UNBROKEN = 0.65, 0.05
 _SYMMETRIC_SHARE = 0.2
 """What the outline of a printed part gives alone, at a wrong turn."""
-_CHANCE_SUPPORT = 0.45
+_CHANCE_SUPPORT, _IDLE_SUPPORT, _UNBROKEN_WEIGHT = 0.45, 0.2, 0.3
 _LEAST_PRESENCE, _SURE_PRESENCE, _TURN_ACCURACY = 0.05, 0.7, 0.01
 _COLOUR_EDGES, _TELLING_WEIGHT = 24, 0.5
-_CLEAR_GAIN = 0.1
+_CLEAR_GAIN, _SHOWN = 0.1, 0.3
 _MOST_SHARED = 0.25
 _MOST_VIEWS_TRIED, _LEAST_VIEW_CHANCE, _MOST_STARTS = 2, 0.02, 3
 _ROLL_MARGIN_DEG = 10.0
@@ -40,10 +40,6 @@ _AROUND_SIDES, _AROUND_SIZES = 0.25, (0.74, 1.38)
 """How far off the finder's place and size may be."""
 _LEAST_MERIT_CLOSER, _LEAST_MERIT_AROUND, _LEAST_MERIT_SWEPT = 0.42, 0.47, 0.495
 _CLOSER_ZOOM = 2.0
-_LEAST_SWEPT_PX = 36
-"""A smaller part has too few edges to stand out from a whole image's clutter."""
-_SWEPT_SPAN, _TILE_SIDES, _STARTS_PER_SQUARE_SIDE = 1.46, (14, 4), 3
-"""Sizes within this ratio share their maps. Tiles bound the memory; wide ones waste least on margins."""
 
 
 class Fit(NamedTuple):
@@ -59,6 +55,8 @@ class Fit(NamedTuple):
     """From 0 to 1: how much of the view is there."""
     evidence: float
     """What it adds to the judge's log odds."""
+    unbroken: float
+    """The share of its outline across which the surface goes on."""
 
     @property
     def holds(self) -> bool:
@@ -69,6 +67,21 @@ class Fit(NamedTuple):
     def firm(self) -> bool:
         """Clutter seldom fits so well."""
         return self.support >= FIRM_SUPPORT
+
+    @property
+    def sure(self) -> bool:
+        """No better fit is looked for."""
+        return self.support >= _SURE_SUPPORT
+
+    @property
+    def counts(self) -> bool:
+        """Whether it claims its edges."""
+        return self.firm or self.evidence > 0
+
+    @property
+    def extent_px(self) -> float:
+        """How much it explains, by which rivals are ranked: see `growing.py`."""
+        return (self.support - _IDLE_SUPPORT - _UNBROKEN_WEIGHT * self.unbroken) * self.pose[2]
 
     def rests_on(self, better: "Fit") -> bool:
         """Whether it is little without the other's edges, as a small ring is on a washer's hole."""
@@ -87,7 +100,7 @@ def fit_nearby(
     return pose, agreement, fit_pose(pixels, octaves, edges, pose) if agreement >= _LEAST_AGREEMENT else 0.0
 
 
-_support = attrgetter("support")
+_extent = attrgetter("extent_px")
 
 
 def _alike(pose: np.ndarray, other: np.ndarray) -> bool:
@@ -109,7 +122,7 @@ def _borrows(fit: Fit, better: Fit) -> bool:
 
 def _unexplained(fits: Iterable[Fit]) -> list[Fit]:
     kept: list[Fit] = []
-    for fit in sorted(fits, key=_support, reverse=True):
+    for fit in sorted(fits, key=_extent, reverse=True):
         if not any(_borrows(fit, better) for better in kept):
             kept.append(fit)
     return kept
@@ -121,10 +134,13 @@ class Fitter:
     def __init__(self, shapes: Shapes, atlas: Atlas, grey: bool, max_roll_deg: float) -> None:
         self._views, self._max_roll_deg = shapes.views, float(max_roll_deg)
         self._image, self._size = (atlas.pixels, atlas.table[0]), atlas.sizes[0]
-        self._scene = Scene(*self._image, grey)
+        # A part of one colour stands out by that colour, even if it was taught in grey.
+        by_luminance = grey and (shapes.printed or atlas.is_grey())
+        self._scene = Scene(*self._image, by_luminance, not grey)
+        self._rims = RimSearch(self._views, self._scene)
 
     def _as_fit(self, member: int, pose: np.ndarray, found_share: float) -> Fit:
-        view, weight = self._views[member], (found_share, 0.0)
+        view, weight = self._views[member], (found_share, 0.0, 0.0)
         if found_share > HOPELESS_SUPPORT:
             weight = weighed(self._scene, view.picture, view.witnesses, pose, found_share)
         return Fit(member, view.points, pose, box_at(view.outline, pose), found_share, *weight)
@@ -142,6 +158,19 @@ class Fitter:
         poses = search_widely(*self._image, view.points, scope, count, least_merit)
         return (self.nearby(member, pose, _CLOSER_ZOOM) for pose in poses)
 
+    def _swept(self, tile: Tile) -> list[Fit]:
+        if self._rims.suits(tile.member):
+            fits: Iterable[Fit] = (self._fit(tile.member, pose) for pose in self._rims.starts(tile))
+        else:
+            fits = self._widely(*tile, _LEAST_MERIT_SWEPT)
+        return [fit for fit in fits if fit.evidence]
+
+    def _full_size(self, fit: Fit) -> Fit:
+        """The fit, or a better one of which it is just an end."""
+        if (fit.sure and fit.unbroken < _TELLING_UNBROKEN) or not self._rims.suits(fit.member):
+            return fit
+        return self._bettered(fit, [self._fit(fit.member, self._rims.larger(fit.member, fit.pose))], fit.pose)
+
     def _rightly_turned(self, fit: Fit) -> Fit:
         """The fit, or a better one among those that differ from it by a near symmetry of the view."""
         if fit.found_share < _SYMMETRIC_SHARE:
@@ -154,7 +183,7 @@ class Fitter:
         edges, count = np.hstack([telling, view.points[:, :_COLOUR_EDGES]]), telling.shape[1]
 
         def told(poses: np.ndarray, accuracy: float = FIT_ACCURACY) -> np.ndarray:
-            return presences(self._scene, view.picture, edges, poses, accuracy)[:, :count].mean(axis=1)
+            return presences(self._scene, view.picture, edges, poses, accuracy)[0][:, :count].mean(axis=1)
 
         if told(fit.pose[None])[0] >= _SURE_PRESENCE:
             return fit
@@ -175,9 +204,9 @@ class Fitter:
     def _bettered(self, fit: Fit, others: Iterable[Fit], pose: np.ndarray) -> Fit:
         """The best fit until one is sure. A loose one is believed only near the finder's pose."""
         for other in map(self._rightly_turned, others):
-            if other.support > fit.support and (other.firm or _alike(pose, other.pose)):
+            if other.extent_px > fit.extent_px and (other.counts or _alike(pose, other.pose)):
                 fit = other
-            if fit.support >= _SURE_SUPPORT:
+            if fit.sure:
                 break
         return fit
 
@@ -190,44 +219,33 @@ class Fitter:
         ]
         if not members:
             return None
-        fit = max((self._rightly_turned(self.nearby(member, pose)) for member in members), key=_support)
-        if fit.support < _SURE_SUPPORT:  # a swept pose is exact already, and the search may have left it
-            fit = self._bettered(fit, [self._fit(members[0], pose.copy())], pose)
+        fit = max((self._rightly_turned(self.nearby(member, pose)) for member in members), key=_extent)
         x, y, side_px, roll_deg = pose.tolist()
         reach_px, (least, most) = _AROUND_SIDES * side_px, _AROUND_SIZES
         region = x - reach_px, y - reach_px, 2 * reach_px, 2 * reach_px
         scope = Scope(region, (least * side_px, most * side_px), 0.0, self._max_roll_deg)
         for member in members:
-            if starts and fit.support < _SURE_SUPPORT:
+            if starts and not fit.sure:
                 fit = self._bettered(fit, self._widely(member, scope, starts, _LEAST_MERIT_AROUND), pose)
         if starts >= _MOST_STARTS and not fit.firm:
             # Fine print shows only from closer up, where all rolls would cost too much.
             scope = scope._replace(roll_deg=roll_deg, leeway_deg=_ROLL_MARGIN_DEG, zoom=_CLOSER_ZOOM)
             fit = self._bettered(fit, self._widely(members[0], scope, starts, _LEAST_MERIT_CLOSER), pose)
-        return fit if fit.holds else None
+        return self._full_size(fit) if fit.holds else None
 
     def sweep(self, min_px: float, max_px: float) -> list[Fit]:
         """A flat part's fits that count as evidence, anywhere in the image."""
-        min_px = max(min_px, _LEAST_SWEPT_PX)
-        if min_px > max_px:
-            return []
-        spans = 1 + int(math.log(max_px / min_px, _SWEPT_SPAN))
-        members, jobs = [member for member, view in enumerate(self._views) if view.fittable], []
-        for sizes_px in pairwise(np.geomspace(min_px, max_px, spans + 1).tolist()):
-            columns, rows = np.ceil(self._size / _TILE_SIDES / sizes_px[0]).astype(int).tolist()
-            width, height = (self._size / (columns, rows)).tolist()
-            count = _MOST_STARTS + int(_STARTS_PER_SQUARE_SIDE * width * height / sizes_px[0] ** 2)
-            for member, row, column in product(members, range(rows), range(columns)):
-                region = column * width, row * height, width, height
-                jobs.append((member, Scope(region, sizes_px, 0.0, self._max_roll_deg), count))
-        found = parallel_map(
-            lambda job: list(filter(attrgetter("evidence"), self._widely(*job, _LEAST_MERIT_SWEPT))), jobs
-        )
-        return _unexplained(fit for fits in found for fit in fits)
+        members = [member for member, view in enumerate(self._views) if view.fittable]
+        tiles = list(tiles_of(self._size, members, min_px, max_px, self._max_roll_deg))
+        self._rims.prepare(tiles)
+        fits = _unexplained(chain(*parallel_map(self._swept, tiles)))
+        return parallel_map(lambda fit: self._full_size(self._rightly_turned(fit)), fits)
 
     def polished(self, fit: Fit) -> Fit:
         view = self._views[fit.member]
-        pose = polished(self._scene, view.picture, view.points, fit.pose)
+        # What hides the part has edges too, and they would have the most leverage on its size.
+        shown = presences(self._scene, view.picture, view.points, fit.pose[None], FIT_ACCURACY)[0][0] > _SHOWN
+        pose = polished(self._scene, view.picture, view.points.compress(shown, axis=1), fit.pose)
         return fit._replace(pose=pose, box=box_at(view.outline, pose))
 
     def rehearse(self, pose: np.ndarray) -> None:
@@ -236,15 +254,16 @@ class Fitter:
             if view.fittable:
                 fit = self._as_fit(member, self._fit(member, self.nearby(member, pose).pose).pose, 1.0)
                 self.polished(self._rightly_turned(fit))
+                self._full_size(fit._replace(support=0.0))
                 _borrows(fit, fit)
 
     def distinct(self, fits: list[Fit | None], poses: np.ndarray) -> list[int]:
         """Which of the places, with these fits and finder's poses, are more than a worse look at another."""
-        firm = _unexplained(fit for fit in fits if fit and fit.firm)
+        claiming = _unexplained(fit for fit in fits if fit and fit.counts)
 
         def stays(fit: Fit | None, pose: np.ndarray) -> bool:
-            if fit and fit.firm:
-                return any(fit is one for one in firm)
-            return not any(_inside(pose, one.box) or (fit and _borrows(fit, one)) for one in firm)
+            if fit and fit.counts:
+                return any(fit is one for one in claiming)
+            return not any(_inside(pose, one.box) or (fit and _borrows(fit, one)) for one in claiming)
 
         return [place for place, fit in enumerate(fits) if stays(fit, poses[place])]

@@ -64,6 +64,11 @@ class Shapes:
         return self.edges.size > 0 and len(self) <= _MOST_SIDES_OF_A_FLAT_PART
 
     @cached_property
+    def printed(self) -> bool:
+        """Whether it has edges other than its outlines."""
+        return bool(self.edges[..., 4:].any())
+
+    @cached_property
     def views(self) -> list[ViewEdges]:
         taught = zip(self.pictures, self.picture_boxes, strict=True)
         stored = zip_longest(self.outlines, self.edges, self.edge_counts, taught)

@@ -86,7 +86,7 @@ def _turns(outline: np.ndarray, pivot: np.ndarray) -> tuple[np.ndarray, np.ndarr
             if overlap > _LEAST_OVERLAP / 2:
                 points = placed(outline, turn, _PROBES)
                 overlap = move_to_edges(
-                    turn, points, _offsets_to(outline, 1.0, points), contrasts, _NEAR_EDGE, _SAME_EDGE
+                    turn, points, _offsets_to(outline, 1.0, points), contrasts, _NEAR_EDGE, _SAME_EDGE, 0.0
                 )
         new = overlap > _LEAST_OVERLAP and abs(turn[2] - 1) < 0.03
         for other in range(count):

@@ -9,10 +9,14 @@ import numpy as np
 
 from engine.jit import kernel
 from engine.pixels import Atlas
+from engine.refining.coarse import extent
 from engine.refining.pictures import Picture
+from engine.refining.rims import SIDE_STEPS, Surface, surface_of
 from engine.refining.symmetry import Symmetry, symmetry_of
 
 LEAST_EDGES = 8
+FEW_LINES, _THIN = 45, 1.2
+"""A view of fewer lines, or one that needs so much finer steps, is like much else in a photo."""
 _PICTURE_OCTAVES = 5
 _WITNESSES = 128
 _INNER_DEPTH, _SAME_LINE, _PARALLEL = 0.03, 0.01, 0.97
@@ -26,7 +30,7 @@ class Witnesses(NamedTuple):
 
     points: np.ndarray
     weights: np.ndarray
-    """Straight lines are everywhere, so a long one counts little more than a corner. They sum to 1."""
+    """Straight lines are everywhere, so a long one counts less than its length. They sum to 1."""
     inner: np.ndarray
     """Which lie well within the convex outline: holes, notches and print."""
     lines: float
@@ -68,8 +72,23 @@ class ViewEdges:
         apart = np.abs(normals @ places.T - (normals * places).sum(axis=1, keepdims=True))
         in_line = ((apart < _SAME_LINE) & (np.abs(normals @ normals.T) > _PARALLEL)).mean(axis=1)
         weights = 1 / (in_line[:_WITNESSES] + _SHORT_LINE)
+        weights += 0.8 * weights.mean()  # yet corners do not make up for missing sides
         lines = np.mean(1 / np.maximum(in_line, 1e-3))
         return Witnesses(points, weights / weights.sum(), depths > _INNER_DEPTH, float(lines))
+
+    @cached_property
+    def rim_steps(self) -> float:
+        """About how long it must be in pixels for its surface to show."""
+        return SIDE_STEPS * extent(self.points)[1]
+
+    @cached_property
+    def surfaces(self) -> dict[bool, Surface]:
+        """By whether colour counts. Only for a plain view that its edges alone do not find in clutter."""
+        if self.taught is None or (self.witnesses.lines >= FEW_LINES and extent(self.points)[1] < _THIN):
+            return {}
+        step = 1 / self.rim_steps
+        made = {tinted: surface_of(self.picture, self.points, step, not tinted) for tinted in (False, True)}
+        return {tinted: surface for tinted, surface in made.items() if surface}
 
     @cached_property
     def symmetry(self) -> Symmetry:

@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint8, uint16, uint32
 
-from engine.jit import kernel
-from engine.refining.coarse import FULL, SIDE_PX, direction_maps, facings_of, run_for, sum_agreements
+from engine.jit import chained, kernel
+from engine.refining.coarse import FULL, SIDE_PX, direction_maps, extent, facings_of, run_for, sum_agreements
+from engine.refining.growing import MOST_GROWTH, grown
+from engine.refining.rims import rim_maps, rims_within
 
 _ROLL_STEP_DEG, _SIZE_STEP = 7.5, 1.1
-_STOUT, _MOST_DETAIL = 0.45, 1.4
-"""A view narrower than this share of its length is searched with up to so much finer steps."""
 _SURROUNDINGS_PX, _DISCOUNT = 7, 0.7
 _APART_PX = 2
 """Starts closer than this would lead to one pose."""
+_LEAST_GROWTH, _LEAST_GROWN_MERIT = 0.87, 0.3
 
 
 class Scope(NamedTuple):
@@ -27,6 +28,13 @@ class Scope(NamedTuple):
     leeway_deg: float
     zoom: float = 1.0
     """How much finer than usual the steps are."""
+
+
+@kernel
+def reach_of(edges: np.ndarray, scope: Scope) -> tuple[float, float, float, float]:
+    """Left, top, right and bottom of where `search_rims` may look."""
+    (x, y, width, height), out_px = scope.region, MOST_GROWTH * extent(edges)[0] * scope.sizes_px[1]
+    return x - out_px, y - out_px, x + width + out_px, y + height + out_px
 
 
 @kernel
@@ -62,39 +70,45 @@ def _discount_texture(maps: np.ndarray) -> None:
         middles[i] = uint8(min(max(np.int16(lifted * 7) >> 3, 0), FULL))
 
 
-@kernel
-def _extent(edges: np.ndarray) -> tuple[float, float]:
-    """How far the edges reach from the centre, and by how much their thinness calls for finer steps."""
-    radius = wide = high = 0.01
-    for n in range(edges.shape[1]):
-        x, y = abs(edges[0, n]), abs(edges[1, n])
-        radius, wide, high = max(radius, np.sqrt(x * x + y * y)), max(wide, x), max(high, y)
-    return min(radius, 1.0), min(max(np.sqrt(_STOUT / (2 * min(wide, high))), 1.0), _MOST_DETAIL)
+class _Grid(NamedTuple):
+    """The maps for a scope, in which a view is half as long as in `search_nearby`, times `detail`."""
+
+    frame: np.ndarray
+    """Their centre, the pixels a cell, and no roll."""
+    detail: float
+    columns: int
+    rows: int
+    margin: int
+    """The cells all round those in which a centre may lie."""
 
 
 @kernel
-def search_widely(
-    pixels: np.ndarray,
-    octaves: np.ndarray,
-    edges: np.ndarray,
-    scope: Scope,
-    count: int,
-    least_merit: float,
+def _grid(edges: np.ndarray, scope: Scope) -> _Grid:
+    (radius, detail, _, _), (least_px, most_px), (x, y, width, height) = (
+        extent(edges),
+        scope.sizes_px,
+        scope.region,
+    )
+    detail = max(detail, scope.zoom)
+    cell_px = np.sqrt(least_px * most_px) / (detail * SIDE_PX / 2)
+    frame, margin = (
+        np.array([x + width / 2, y + height / 2, cell_px, 0.0]),
+        int(radius * most_px / cell_px) + 2,
+    )
+    return _Grid(
+        frame, detail, int(width / cell_px) + 1, int(height / cell_px) + 1, max(margin, _SURROUNDINGS_PX)
+    )
+
+
+@kernel
+def _best_poses(
+    maps: np.ndarray, grid: _Grid, edges: np.ndarray, scope: Scope, count: int, least_merit: float
 ) -> np.ndarray:
-    """Up to `count` starts for `search_nearby`, best first. Their merit lies from 0 to 1."""
-    (radius, detail), (least_px, most_px), region = _extent(edges), scope.sizes_px, scope.region
-    detail, facings = max(detail, scope.zoom), facings_of(edges)
+    (frame, detail, columns, rows, margin), (least_px, most_px) = grid, scope.sizes_px
     sizes = max(round(detail * np.log(most_px / least_px) / np.log(_SIZE_STEP)), 1)
     circle = 2 * round(detail * 180 / _ROLL_STEP_DEG)
-    turns = int(np.ceil(scope.leeway_deg / 360 * circle))
-    frame = np.array(
-        [region[0] + region[2] / 2, region[1] + region[3] / 2, np.sqrt(least_px * most_px) / detail, 0.0]
-    )
-    zoom = SIDE_PX / 2 / frame[2]  # of the halved maps
-    margin = max(int(radius * zoom * most_px) + 2, _SURROUNDINGS_PX)
-    columns, rows = int(region[2] * zoom) + 1, int(region[3] * zoom) + 1
-    width, height = columns + 2 * margin, rows + 2 * margin
-    maps = _halved(direction_maps(pixels, octaves, frame, 2 * width, 2 * height))
+    turns, zoom = int(np.ceil(scope.leeway_deg / 360 * circle)), 1 / frame[2]
+    width, facings = maps.shape[2], facings_of(edges)
     _discount_texture(maps)
 
     tries = np.empty((min(2 * turns + 1, circle) * sizes, 2))
@@ -126,3 +140,31 @@ def search_widely(
         poses[n, 0], poses[n, 2] = frame[0] + (x + 0.5 - columns / 2) / zoom, tries[t, 0]
         poses[n, 1], poses[n, 3] = frame[1] + (y + 0.5 - rows / 2) / zoom, tries[t, 1]
     return poses
+
+
+@chained
+def search_widely(
+    pixels: np.ndarray, octaves: np.ndarray, edges: np.ndarray, scope: Scope, count: int, least_merit: float
+) -> np.ndarray:
+    """Up to `count` starts for `search_nearby`, best first. Their merit lies from 0 to 1."""
+    grid = _grid(edges, scope)
+    patch, width, height = grid.frame.copy(), grid.columns + 2 * grid.margin, grid.rows + 2 * grid.margin
+    patch[2] *= SIDE_PX / 2
+    maps = _halved(direction_maps(pixels, octaves, patch, 2 * width, 2 * height))
+    return _best_poses(maps, grid, edges, scope, count, least_merit)
+
+
+@chained
+def search_rims(
+    rims: np.ndarray, edges: np.ndarray, scope: Scope, count: int, least_merit: float
+) -> np.ndarray:
+    """As `search_widely`, for a plain view's edges. The starts are close enough for `fit_pose`."""
+    grid, rims = _grid(edges, scope), rims_within(rims, reach_of(edges, scope))
+    maps = rim_maps(rims, grid.frame, grid.columns + 2 * grid.margin, grid.rows + 2 * grid.margin)
+    poses, kept = _best_poses(maps, grid, edges, scope, count, least_merit), 0
+    for start in poses:
+        pose, merit = grown(rims, edges, start, _LEAST_GROWTH, _ROLL_STEP_DEG / grid.detail)
+        for k in range(4):
+            poses[kept, k] = pose[k]
+        kept += merit > _LEAST_GROWN_MERIT
+    return poses[:kept]

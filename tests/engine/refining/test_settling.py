@@ -9,64 +9,12 @@ import pytest
 
 from acquisition.masks import mask_box
 from engine.examples import Example
-from engine.pixels import Atlas
+from engine.pixels import Atlas, turning
 from engine.refining.settling import Fitter
 from engine.refining.shapes import learn_shapes
+from tests.engine.refining.parts import BRACKET, DISC, GEAR, HEX_KEY, TRIANGLE, WASHER, scene, shapes_of
 
 ONLY_VIEW = np.ones(1)
-
-
-def drawn(corners, holes=(), notch=None):
-    """The opacity of a part in a picture of 140 px, from measures at 10 × that."""
-    opacity = np.zeros((1400, 1400), np.uint8)
-    cv2.fillPoly(opacity, [np.int32(corners)], 255)
-    for x, y, radius in holes:
-        cv2.circle(opacity, (x, y), radius, 0, cv2.FILLED)
-    if notch:
-        cv2.rectangle(opacity, *notch, 0, cv2.FILLED)
-    return cv2.resize(opacity, (140, 140), interpolation=cv2.INTER_AREA)
-
-
-def wheel(tooth):
-    angles = np.linspace(0, 2 * np.pi, 900)
-    radii = 600 - tooth + tooth * np.clip(2 * np.sin(12 * angles), -1, 1)
-    return 700 + (radii * [np.cos(angles), np.sin(angles)]).T
-
-
-BRACKET = drawn(
-    [(100, 200), (1300, 200), (1300, 500), (550, 650), (550, 1200), (100, 1200)],
-    [(320, 420, 110), (320, 980, 80)],
-)
-GEAR = drawn(wheel(60), [(700, 700, 200)], ((700, 630), (1020, 770)))
-WASHER = drawn(wheel(0), [(700, 700, 300)], ((1150, 600), (1400, 800)))
-DISC = drawn(wheel(0))
-
-
-def shapes_of(opacity, colours=200, mirrored=False):
-    example = Example(np.full((*opacity.shape, 3), colours, np.uint8), mask_box(opacity), opacity)
-    one_view = SimpleNamespace(
-        arrays=SimpleNamespace(members=[0]), example=lambda _: 0, mirrored=lambda _: mirrored
-    )
-    return learn_shapes([example], one_view)
-
-
-def scene(opacity, poses, seed=0, colours=200, blotch_px=10, brightest=150, blur_px=0.1):
-    """An atlas of the part at each pose, on blotches and with noise."""
-    rng, (x, y, width, height) = np.random.default_rng(seed), mask_box(opacity)
-    blotches = rng.uniform(0, brightest, (300 // blotch_px, 400 // blotch_px, 3))
-    image, share = cv2.resize(blotches, (400, 300), interpolation=cv2.INTER_CUBIC), opacity[..., None] / 255
-    layer = np.dstack([np.full((*opacity.shape, 3), colours) * share, share])
-    for *centre, side_px, roll_deg in poses:
-        matrix = cv2.getRotationMatrix2D((0, 0), roll_deg, 4 * side_px / max(width, height))
-        matrix[:, 2] = (
-            4 * np.array(centre) - 0.5 - matrix[:, :2] @ (x + width / 2 - 0.5, y + height / 2 - 0.5)
-        )
-        moved = cv2.resize(
-            cv2.warpAffine(layer, matrix, (1600, 1200)), (400, 300), interpolation=cv2.INTER_AREA
-        )
-        image = image * (1 - moved[..., 3:]) + moved[..., :3]
-    image = cv2.GaussianBlur(image, (0, 0), blur_px)
-    return Atlas([np.clip(rng.normal(image, 3), 0, 255).astype(np.uint8)])
 
 
 def card(seed):
@@ -169,6 +117,38 @@ def test_a_sweep_finds_each_part_once():
     fits = Fitter(shapes_of(BRACKET), scene(BRACKET, poses), False, 180).sweep(60, 180)
     for fit, pose in zip(sorted(fits, key=lambda fit: fit.pose[1]), poses, strict=True):
         assert_exact(fit, pose)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    ("opacity", "end", "radius_px"),
+    [(TRIANGLE, (-0.4, 0.3), 75), (TRIANGLE, (0.55, -0.3), 70), (HEX_KEY, (-0.55, -0.14), 45)],
+    ids=["triangle's side", "triangle's tip", "hex key's shaft"],
+)
+def test_a_plain_part_keeps_its_size_where_some_is_hidden(opacity, end, radius_px, seed):
+    pose = np.array([201.3, 148.6, 170, 61.0 * seed])
+    disc = (*np.int32(pose[:2] + pose[2] * turning(pose[3]) @ end).tolist(), radius_px)
+    fitter = Fitter(shapes_of(opacity), scene(opacity, [pose], seed, hidden=disc), False, 180)
+    (swept,) = fitter.sweep(100, 260)
+    # The finder's box is around what shows.
+    for fit in swept, fitter.around(pose * (1, 1, 0.85, 1), ONLY_VIEW, 3):
+        assert np.hypot(*(fitter.polished(fit).pose - pose)[:2]) < 0.3
+
+
+def test_a_missing_edge_counts_against_a_fit_more_if_nothing_hides_it():
+    pose, bar = np.array([200, 150, 130, 0.0]), np.pad(np.full((20, 130), 255, np.uint8), 5)
+    # The bar's right end lies under a disc, or the bar goes on.
+    images = scene(bar, [pose], hidden=(290, 150, 45)), scene(bar, [pose, (260, 150, 130, 0)])
+    hidden, longer = (Fitter(shapes_of(bar), image, False, 180)._as_fit(0, pose, 0.8) for image in images)
+    assert hidden.unbroken < 0.005 and longer.unbroken > 0.05
+
+
+def test_a_part_taught_in_grey_stands_out_by_its_colour():
+    opacity, pose = BRACKET, np.array([201.3, 148.6, 130, 37.2])
+    share = scene(opacity, [pose], colours=255, brightest=0).pixels[: 300 * 400].reshape(300, 400, 1) & 255
+    image = np.uint8(np.array([60, 140, 60]) + share / 255 * np.array([60, -36, 44]))  # of equal luminance
+    (fit,) = Fitter(shapes_of(opacity, 110), Atlas([image]), True, 180).sweep(80, 200)
+    assert fit.evidence > 10 and np.hypot(*(fit.pose - pose)[:2]) < 0.2
 
 
 def test_a_sweep_keeps_to_the_learned_rolls():
