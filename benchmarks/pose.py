@@ -63,6 +63,13 @@ def hex_key() -> tuple[np.ndarray, np.ndarray]:
     return _plain(opacity, (45, 45, 45))
 
 
+def triangle() -> tuple[np.ndarray, np.ndarray]:
+    """Any corner of it is also that of a smaller one."""
+    opacity = np.zeros((1100, 1600), np.uint8)
+    cv2.fillPoly(opacity, [np.array([(100, 100), (1500, 100), (400, 1000)])], 255)
+    return _plain(opacity, (90, 110, 140))
+
+
 def circuit_board() -> tuple[np.ndarray, np.ndarray]:
     """Taught from close up, where its finest details are its strongest."""
     rng, colours = np.random.default_rng(3), np.full((600, 900, 3), (40, 110, 30), np.uint8)
@@ -113,7 +120,7 @@ def flat_part(
     name: str, part: tuple[np.ndarray, np.ndarray], photos: list[np.ndarray], zoom: float = 1
 ) -> None:
     """`zoom` is the part's usual size in the scenes, relative to its cut-out."""
-    box, rng, errors = mask_box(part[1]), np.random.default_rng(1), []
+    box, rng, errors = mask_box(part[1]), np.random.default_rng(11), []
     model = learn_objects([ObjectExamples(name, [Example(part[0], box, part[1], view=View(0))])], roll=180)
     side_px = zoom * max(box[2:])
     sizes_px = 0.6 * side_px, 1.6 * side_px
@@ -172,7 +179,7 @@ def main(data: Path, shelf_model: Path | None = None) -> None:
             data,
             [bananarig.read_image(path) for path in list_images(data / "desk" / "test")],
         )
-    for drawn in (bracket, gear, spanner, hex_key):
+    for drawn in (bracket, gear, spanner, hex_key, triangle):
         flat_part(f"plain {drawn.__name__}", drawn(), photos)
     flat_part("circuit board", circuit_board(), photos, zoom=0.2)
     for name in ("drill", "watering_can", "ape"):

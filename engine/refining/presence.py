@@ -35,7 +35,7 @@ _USUAL_TINT, _USUAL_GAIN, _LOSS_PER_CHANGE = 0.2, 0.5, 0.55
 FIT_ACCURACY, _FOUND_WEIGHT = 1 / 256, 0.18
 _LOSS_PER_UNBROKEN, _MOST_LOSS = 4.0, 0.12
 """A background or a neighbour of the part's own colour also leaves its surface unbroken."""
-_LINES, _CHANCE, _CHANCE_WITHOUT_PICTURE = (22, 45), (0.41, 0.35), (0.70, 0.46)
+_LINES, _CHANCE, _CHANCE_WITHOUT_PICTURE = (14, 24, 45), (0.435, 0.405, 0.35), (0.70, 0.70, 0.46)
 """The support that few photos reach, for shapes of so many lines: posts and frames abound."""
 _EVIDENCE_PER_SUPPORT, _MOST_EVIDENCE = 50, 12
 _LEAST_INNER_EDGES, _CHANCE_PRESENCE, _LIKELY_PRESENCE = 8, 0.25, 0.4
