@@ -44,10 +44,14 @@ def scenes(data: Path, width: int) -> Iterator[np.ndarray]:
         yield np.vstack(rows)[: width * 3 // 4, :width].copy()
 
 
-def milliseconds(model: Model, images: Iterable[np.ndarray], cores: int, search: tuple = SEARCH) -> float:
+def milliseconds(
+    model: Model, images: Iterable[np.ndarray], cores: int, search: tuple = SEARCH, pause_s: float = 0
+) -> float:
     numba.config.NUMBA_NUM_THREADS, seconds = cores, []
     cv2.setNumThreads(cores)
     for image in images:
+        if pause_s:
+            time.sleep(pause_s)
         started = time.perf_counter()
         model.detect(image, *search)
         seconds.append(time.perf_counter() - started)
@@ -62,11 +66,12 @@ def milliseconds_in_bulk(model: Model, images: list[np.ndarray], cores: int) -> 
     return 1000 * (time.perf_counter() - started) / len(images)
 
 
-def compare(title: str, first: Callable[[], float], second: Callable[[], float]) -> None:
+def compare(title: str, first: Callable[[], float], second: Callable[[], float], rounds: int = 9) -> None:
     """In turns, so that a busy spell of the machine slows both."""
-    pairs = np.array([(first(), second()) for _ in range(9)])
-    (slow, fast), ratio = np.median(pairs, axis=0), np.median(pairs[:, 0] / pairs[:, 1])
-    print(f"{title}: {slow:.1f} against {fast:.1f} ms, {ratio:.2f} ×", flush=True)
+    pairs = np.array([(first(), second()) for _ in range(rounds)])
+    slow, fast = np.median(pairs, axis=0)
+    low, ratio, high = np.percentile(pairs[:, 0] / pairs[:, 1], [10, 50, 90])
+    print(f"{title}: {slow:.1f} against {fast:.1f} ms, {ratio:.2f} × ({low:.2f} to {high:.2f})", flush=True)
 
 
 def false_matches(data: Path, work: Path) -> None:
@@ -106,7 +111,9 @@ def main(data: Path, work: Path) -> None:
         )
         model, images = load(work / f"{suite}.model"), list(map(read_image, sorted(paths)))
         timed = partial(milliseconds, model, images, search=(options["min_size"], options["max_size"], 0))
-        compare(f"One core and two, {suite}", partial(timed, 1), partial(timed, 2))
+        compare(f"One core and two, {suite}", partial(timed, 1), partial(timed, 2), rounds=31)
+        paced = partial(milliseconds, model, images[:20], search=timed.keywords["search"], pause_s=0.015)
+        compare(f"One core and two, {suite} with pauses", partial(paced, 1), partial(paced, 2))
     image = min((data / "coke" / "test").iterdir())
     for arguments in (["--help"], ["detect", work / "coke.model", image]):
         print(

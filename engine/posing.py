@@ -22,6 +22,8 @@ _EVEN_FIT = 0.5
 _HOPELESS_LOGIT, _DOUBTFUL_LOGIT, _LIKELY_LOGIT = -3.0, 1.0, 4.0
 """Each that a flat part's place exceeds earns it a further start. Other objects are fitted only if likely."""
 _MOST_SWEPT_VIEWS, _LEAST_TRUST, _UPRIGHT_DEG = 4, 0.3, 45
+_LEAST_CHECKED_PX = 42
+"""A smaller part shows too little of its picture to do without the judge."""
 _DISTINCTIVE_LOGIT = 7.0
 """A judge that typically gives its object this much has enough to go by, so the finder does not miss it."""
 
@@ -140,6 +142,8 @@ class Posing:
         self._fits: dict[int, Fit | None] = dict.fromkeys(range(len(answers)))
         if fitter:
             self._fit_first(fitter, graphs, guesses, answers[:, SCORE], swept)
+            # A part of another size goes only now that it has explained the looks at its pieces.
+            self._fits = {place: fit for place, fit in self._fits.items() if not fit or fit.within(*sizes_px)}
         model = graphs.matching, shapes.table, float(graph_weight)
         pose = partial(_pose, atlas.pixels, atlas.table[0], *model, answers, guesses, not shapes.flat)
         self.jobs = [partial(pose, place) for place in self._fits]
@@ -165,7 +169,8 @@ class Posing:
     def finished(self, results: Iterator[Posed]) -> Iterator[tuple[Posed, Fit | None]]:
         """Takes its jobs' results. Each comes with a flat part's fit, if that holds."""
         for fit, posed in zip(self._fits.values(), results, strict=False):
-            posed = posed._replace(evidence=self._trust * posed.evidence)
+            if posed.pose[2] > _LEAST_CHECKED_PX:
+                posed = posed._replace(evidence=self._trust * posed.evidence)
             if fit:
                 box = fit.box if fit.firm else posed.box
                 posed = posed._replace(member=fit.member, box=box, evidence=posed.evidence + fit.evidence)

@@ -31,6 +31,8 @@ _SHADE_SPAN = np.log1p(256 / GLARE) / _SHADES
 _SHADE_OF = (np.log1p(np.arange(256) / GLARE) / _SHADE_SPAN).astype(np.uint8)
 _USUAL_TINT, _USUAL_GAIN, _LOSS_PER_CHANGE = 0.35, 0.6, 2.5
 """Logarithms of what another light does to a colour, and what any more takes off its likeness."""
+_LEAST_LIKENESS = 0.3
+"""Enough to find a part on a clear table in any light."""
 
 
 class Surface(NamedTuple):
@@ -56,7 +58,7 @@ def surface_of(picture: Picture, edges: np.ndarray, step: float, grey: bool) -> 
     changes = np.log((shades[..., None] + GLARE) / (colours[:, None, None, None] + GLARE))
     tints, gains = np.ptp(changes, axis=0), np.abs(changes.mean(axis=0))
     excess = (np.maximum(tints - _USUAL_TINT, 0) + np.maximum(gains - _USUAL_GAIN, 0)).min(axis=-1)
-    likeness = np.maximum(1 - _LOSS_PER_CHANGE * excess, 0).astype(np.float32)
+    likeness = np.maximum(1 - _LOSS_PER_CHANGE * excess, _LEAST_LIKENESS).astype(np.float32)
     return Surface(np.ascontiguousarray(edges[:, plain]), likeness, float(np.quantile(roughness[plain], 0.7)))
 
 

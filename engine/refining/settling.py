@@ -28,13 +28,15 @@ LEAST_SUPPORT, FIRM_SUPPORT = 0.38, 0.52
 _SURE_SUPPORT, _TELLING_UNBROKEN = 0.65, 0.05
 _SYMMETRIC_SHARE = 0.2
 """What the outline of a printed part gives alone, at a wrong turn."""
-_CHANCE_SUPPORT, _IDLE_SUPPORT, _UNBROKEN_WEIGHT = 0.45, 0.2, 0.3
+_CHANCE_SUPPORT = 0.45
+_IDLE_SUPPORT, _UNBROKEN_WEIGHT = 0.2, 0.3
+"""What clutter gives a fit of any size, and what an unbroken surface takes off among rivals."""
 _LEAST_PRESENCE, _SURE_PRESENCE, _TURN_ACCURACY = 0.05, 0.7, 0.01
 _COLOUR_EDGES, _TELLING_WEIGHT = 24, 0.5
-_CLEAR_GAIN, _SHOWN = 0.1, 0.3
+_CLEAR_GAIN, _SHOWN_PRESENCE = 0.1, 0.3
 _MOST_SHARED = 0.25
 _MOST_VIEWS_TRIED, _LEAST_VIEW_CHANCE, _MOST_STARTS = 2, 0.02, 3
-_ROLL_MARGIN_DEG = 10.0
+_ROLL_MARGIN_DEG, _SIZE_MARGIN = 10.0, 1.15
 
 _AROUND_SIDES, _AROUND_SIZES = 0.25, (0.74, 1.38)
 """How far off the finder's place and size may be."""
@@ -83,6 +85,11 @@ class Fit(NamedTuple):
         """How much it explains, by which rivals are ranked: see `growing.py`."""
         return (self.support - _IDLE_SUPPORT - _UNBROKEN_WEIGHT * self.unbroken) * self.pose[2]
 
+    def within(self, min_px: float, max_px: float) -> bool:
+        """Whether its box or its own length, which no turn changes, is about in a range of sizes."""
+        sizes_px = self.pose[2], max(self.box[2:])
+        return bool(max(sizes_px) * _SIZE_MARGIN > min_px and min(sizes_px) < max_px * _SIZE_MARGIN)
+
     def rests_on(self, better: "Fit") -> bool:
         """Whether it is little without the other's edges, as a small ring is on a washer's hole."""
         share = shared(self.edges, self.pose, better.edges, better.pose)
@@ -116,8 +123,8 @@ def _borrows(fit: Fit, better: Fit) -> bool:
     """Whether a fit is only another reading of a better one of the same part."""
     if not intersection(fit.box, better.box):
         return False
-    other_side = fit.member != better.member and _alike(fit.pose, better.pose)
-    return other_side or fit.rests_on(better)
+    in_its_place = (fit.member != better.member or not fit.sure) and _alike(fit.pose, better.pose)
+    return in_its_place or fit.rests_on(better)
 
 
 def _unexplained(fits: Iterable[Fit]) -> list[Fit]:
@@ -244,8 +251,10 @@ class Fitter:
     def polished(self, fit: Fit) -> Fit:
         view = self._views[fit.member]
         # What hides the part has edges too, and they would have the most leverage on its size.
-        shown = presences(self._scene, view.picture, view.points, fit.pose[None], FIT_ACCURACY)[0][0] > _SHOWN
-        pose = polished(self._scene, view.picture, view.points.compress(shown, axis=1), fit.pose)
+        (shares,), _ = presences(self._scene, view.picture, view.points, fit.pose[None], FIT_ACCURACY)
+        pose = polished(
+            self._scene, view.picture, view.points.compress(shares > _SHOWN_PRESENCE, 1), fit.pose
+        )
         return fit._replace(pose=pose, box=box_at(view.outline, pose))
 
     def rehearse(self, pose: np.ndarray) -> None:

@@ -84,20 +84,12 @@ class _Grid(NamedTuple):
 
 @kernel
 def _grid(edges: np.ndarray, scope: Scope) -> _Grid:
-    (radius, detail, _, _), (least_px, most_px), (x, y, width, height) = (
-        extent(edges),
-        scope.sizes_px,
-        scope.region,
-    )
-    detail = max(detail, scope.zoom)
+    radius, detail, _, _ = extent(edges)
+    (least_px, most_px), (x, y, width, height), detail = scope.sizes_px, scope.region, max(detail, scope.zoom)
     cell_px = np.sqrt(least_px * most_px) / (detail * SIDE_PX / 2)
-    frame, margin = (
-        np.array([x + width / 2, y + height / 2, cell_px, 0.0]),
-        int(radius * most_px / cell_px) + 2,
-    )
-    return _Grid(
-        frame, detail, int(width / cell_px) + 1, int(height / cell_px) + 1, max(margin, _SURROUNDINGS_PX)
-    )
+    frame = np.array([x + width / 2, y + height / 2, cell_px, 0.0])
+    margin = max(int(radius * most_px / cell_px) + 2, _SURROUNDINGS_PX)
+    return _Grid(frame, detail, int(width / cell_px) + 1, int(height / cell_px) + 1, margin)
 
 
 @kernel

@@ -24,7 +24,7 @@ def opacity_of(*parts):
 
 
 @pytest.mark.usefixtures("short_lessons")
-def test_a_part_is_not_seen_in_a_piece_of_another_but_is_beside_it():
+def test_a_part_is_not_seen_in_a_piece_of_another_nor_outside_its_sizes():
     detectors, steel = [], np.full((300, 400, 3), 200, np.uint8)
     for name in OUTLINES:
         opacity = opacity_of((name, (50, 50)))
@@ -35,6 +35,10 @@ def test_a_part_is_not_seen_in_a_piece_of_another_but_is_beside_it():
     assert len(search(detectors[1:], scene, 80, 180, 0.5)) > 1
     found = search(detectors, scene, 80, 180, 0.5)
     assert len(found) == 2
+    for sizes_px in (60, 105), (200, 280):  # the bracket is 151 px long
+        assert not search(
+            detectors[:1], cv2.merge([60 + opacity_of(("bracket", (120, 120))) // 2] * 3), *sizes_px, 0.5
+        )
     assert {one.name: one.center for one in found} == {
         "bracket": pytest.approx((195.5, 180.5), abs=1),
         "bar": pytest.approx((205.5, 96.5), abs=1),

@@ -22,9 +22,8 @@ def rims_of(atlas, octave=0, box=EVERYWHERE):
 def test_a_disc_has_rims_all_round_which_face_its_centre(octave):
     rims = rims_of(scene(DISC, [(200, 150, 200, 0)], brightest=80), octave)
     assert (np.diff(rims[:, 1]) >= 0).all()
-    stray = np.abs(np.hypot(rims[:, 0] - 200, rims[:, 1] - 150) - 100) > 1.5 * 2**octave
-    assert rims[stray, 3].sum() < 0.1 * rims[:, 3].sum()  # noise
-    rims = rims[~stray]
+    rims = rims[rims[:, 3] > 0.6 * 2**octave]  # noise and the dark side give faint ones
+    assert np.abs(np.hypot(rims[:, 0] - 200, rims[:, 1] - 150) - 100).max() < 1.5 * 2**octave
     inwards = (200 - rims[:, 0]) + 1j * (150 - rims[:, 1])
     facings = np.exp(2j * np.pi * (rims[:, 2] / FACINGS - 0.5))
     assert np.degrees(np.abs(np.angle(facings / inwards))).mean() < 3
@@ -32,11 +31,10 @@ def test_a_disc_has_rims_all_round_which_face_its_centre(octave):
 
 
 @pytest.mark.parametrize("kind", ["rough", "red"])
-def test_a_disc_of_another_surface_has_few(kind):
+def test_a_disc_of_another_surface_has_few_clear_ones(kind):
     rough = np.random.default_rng(0).choice([150, 250], (140, 140, 1))
     rims = rims_of(scene(DISC, [(200, 150, 200, 0)], 0, rough if kind == "rough" else (20, 20, 250), 10, 80))
-    on_outline = np.abs(np.hypot(rims[:, 0] - 200, rims[:, 1] - 150) - 100) < 2
-    assert rims[on_outline, 3].sum() < 0.3 * 200 * np.pi
+    assert rims[rims[:, 3] > 0.6, 3].sum() < 0.1 * 200 * np.pi
 
 
 def test_any_box_gives_only_its_own_rims():

@@ -151,6 +151,21 @@ def test_a_part_taught_in_grey_stands_out_by_its_colour():
     assert fit.evidence > 10 and np.hypot(*(fit.pose - pose)[:2]) < 0.2
 
 
+@pytest.mark.parametrize("colours", [60, (110, 190, 255)], ids=["dim", "warm"])
+def test_a_plain_part_on_a_clear_table_is_swept_up_in_another_light(colours):
+    pose = np.array([201.3, 148.6, 170, 37.2])
+    (fit,) = Fitter(shapes_of(HEX_KEY), scene(HEX_KEY, [pose], 0, colours, brightest=0), False, 180).sweep(
+        100, 260
+    )
+    assert np.hypot(*(fit.pose - pose)[:2]) < 0.3
+
+
+def test_two_parts_that_cross_are_both_found():
+    poses = np.array([[200.3, 148.6, 170, 20], [205.5, 152.1, 170, 95]])
+    fits = Fitter(shapes_of(HEX_KEY), scene(HEX_KEY, poses), False, 180).sweep(100, 260)
+    assert sorted(fit.pose[3] for fit in fits) == pytest.approx([20, 95], abs=0.2)
+
+
 def test_a_sweep_keeps_to_the_learned_rolls():
     assert not Fitter(shapes_of(BRACKET), scene(BRACKET, [(200, 150, 120, 120)]), False, 15).sweep(60, 180)
 
