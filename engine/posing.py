@@ -22,6 +22,8 @@ _EVEN_FIT = 0.5
 _HOPELESS_LOGIT, _DOUBTFUL_LOGIT, _LIKELY_LOGIT = -3.0, 1.0, 4.0
 """Each that a flat part's place exceeds earns it a further start. Other objects are fitted only if likely."""
 _MOST_SWEPT_VIEWS, _LEAST_TRUST, _UPRIGHT_DEG = 4, 0.3, 45
+_MOST_DOUBT = 2.5
+"""The most that distrust takes off the judge's evidence, which must still find a smeared part alone."""
 _LEAST_CHECKED_PX = 42
 """A smaller part shows too little of its picture to do without the judge."""
 _DISTINCTIVE_LOGIT = 7.0
@@ -170,7 +172,8 @@ class Posing:
         """Takes its jobs' results. Each comes with a flat part's fit, if that holds."""
         for fit, posed in zip(self._fits.values(), results, strict=False):
             if posed.pose[2] > _LEAST_CHECKED_PX:
-                posed = posed._replace(evidence=self._trust * posed.evidence)
+                doubt = min((1 - self._trust) * posed.evidence, _MOST_DOUBT)
+                posed = posed._replace(evidence=posed.evidence - doubt)
             if fit:
                 box = fit.box if fit.firm else posed.box
                 posed = posed._replace(member=fit.member, box=box, evidence=posed.evidence + fit.evidence)

@@ -35,6 +35,8 @@ _USUAL_TINT, _USUAL_GAIN, _LOSS_PER_CHANGE = 0.2, 0.5, 0.55
 FIT_ACCURACY, _FOUND_WEIGHT = 1 / 256, 0.18
 _LOSS_PER_UNBROKEN, _MOST_LOSS = 4.0, 0.12
 """A background or a neighbour of the part's own colour also leaves its surface unbroken."""
+_BLURRED_LEAD, _BLURRED_STEPS, _BLURRED_LOSS = 0.25, 3.0, 0.15
+"""Edges that are found, yet not as taught, may be blurred. They get a look from afar, which counts less."""
 _LINES, _CHANCE, _CHANCE_WITHOUT_PICTURE = (14, 24, 45), (0.435, 0.405, 0.35), (0.70, 0.70, 0.46)
 """The support that few photos reach, for shapes of so many lines: posts and frames abound."""
 _EVIDENCE_PER_SUPPORT, _MOST_EVIDENCE = 50, 12
@@ -151,10 +153,17 @@ def weighed(
     `found_share` is that of the edges which the fit found. The evidence is capped, so that the judge can veto
     a look-alike.
     """
-    (shares,), (unbroken,) = presences(scene, picture, witnesses.points, pose[None], FIT_ACCURACY)
-    present, unbroken_share = float(shares @ witnesses.weights), float(unbroken @ witnesses.weights)
-    support = _FOUND_WEIGHT * found_share + (1 - _FOUND_WEIGHT) * present
-    support = max(support - min(_LOSS_PER_UNBROKEN * unbroken_share, _MOST_LOSS), 0.0)
+
+    def at(step: float, discount: float) -> tuple[float, np.ndarray, np.ndarray]:
+        (shares,), (unbroken,) = presences(scene, picture, witnesses.points, pose[None], step)
+        loss = discount + min(_LOSS_PER_UNBROKEN * float(unbroken @ witnesses.weights), _MOST_LOSS)
+        present = float(shares @ witnesses.weights)
+        return max(_FOUND_WEIGHT * found_share + (1 - _FOUND_WEIGHT) * present - loss, 0.0), shares, unbroken
+
+    support, shares, unbroken = at(FIT_ACCURACY, 0.0)
+    if len(picture.pixels) and found_share > support + _BLURRED_LEAD:
+        afar = at(_BLURRED_STEPS * max(FIT_ACCURACY, 1 / pose[2]), _BLURRED_LOSS)
+        support, shares, unbroken = afar if afar[0] > support else (support, shares, unbroken)
     chance = np.interp(witnesses.lines, _LINES, _CHANCE if len(picture.pixels) else _CHANCE_WITHOUT_PICTURE)
     evidence = min(_EVIDENCE_PER_SUPPORT * (support - float(chance)), _MOST_EVIDENCE)
     # Discs and rectangles are everywhere, so print must be there too, and a hole be there or be hidden.
@@ -162,4 +171,4 @@ def weighed(
         hidden = (1 - shares - unbroken) * ~witnesses.points[4:].any(axis=0) * bool(len(picture.pixels))
         inner = float((shares + _LIKELY_PRESENCE * hidden)[witnesses.inner].mean())
         evidence *= min(max((inner - _CHANCE_PRESENCE) / (_LIKELY_PRESENCE - _CHANCE_PRESENCE), 0), 1)
-    return support, max(evidence, 0.0), unbroken_share
+    return support, max(evidence, 0.0), float(unbroken @ witnesses.weights)

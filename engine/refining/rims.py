@@ -114,10 +114,8 @@ def _normals(row: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
         cosine, sine, half = out[1, n], out[2, n], float32(0.5)
         energy = np.sqrt(cosine * cosine + sine * sine) + float32(1e-3)
         x, y = np.sqrt(abs(half + half * cosine / energy)), np.sqrt(abs(half - half * cosine / energy))
-        slope = (y - x) / (y + x)
-        radians = float32(np.pi / 4) + slope * (
-            float32(0.9724) - float32(0.1919) * slope * slope
-        )  # within 0.3°
+        slope = (y - x) / (y + x)  # its arctangent follows to 0.3°
+        radians = float32(np.pi / 4) + slope * (float32(0.9724) - float32(0.1919) * slope * slope)
         out[0, n], out[1, n], out[2, n] = energy, x, np.copysign(y, sine)
         out[3, n] = float32(FACINGS / 2) + np.copysign(radians, sine) * float32(FACINGS / 2 / np.pi)
 
@@ -183,11 +181,8 @@ def find_rims(scene: Scene, surface: Surface, octave: int, box: tuple[int, int, 
             _gradients(pixels[at - pitch :], pixels[at:], pixels[at + pitch :], gradients[y])
         added = _add_rims(scene.pixels[corner:], pitch, gradients, surface, rims[count:])
         for rim in rims[count : count + added]:
-            rim[0], rim[1], rim[3] = (
-                (rim[0] + left) * 2**octave,
-                (rim[1] + top) * 2**octave,
-                rim[3] * 2**octave,
-            )
+            rim[0], rim[1] = (rim[0] + left) * 2**octave, (rim[1] + top) * 2**octave
+            rim[3] *= 2**octave
         count += added
     return rims[:count].copy()
 

@@ -160,6 +160,13 @@ def test_a_plain_part_on_a_clear_table_is_swept_up_in_another_light(colours):
     assert np.hypot(*(fit.pose - pose)[:2]) < 0.3
 
 
+@pytest.mark.parametrize("blur_px", [2, 3])
+def test_a_thin_part_out_of_focus_still_counts(blur_px):
+    pose = np.array([201.3, 148.6, 170, 37.2])
+    image = scene(HEX_KEY, [pose], brightest=0, blur_px=blur_px)
+    assert Fitter(shapes_of(HEX_KEY), image, False, 180).nearby(0, pose).evidence > 6
+
+
 def test_two_parts_that_cross_are_both_found():
     poses = np.array([[200.3, 148.6, 170, 20], [205.5, 152.1, 170, 95]])
     fits = Fitter(shapes_of(HEX_KEY), scene(HEX_KEY, poses), False, 180).sweep(100, 260)
