@@ -110,9 +110,10 @@ def main(data: Path, work: Path) -> None:
             (data / suite / "test").iterdir(),
         )
         model, images = load(work / f"{suite}.model"), list(map(read_image, sorted(paths)))
-        timed = partial(milliseconds, model, images, search=(options["min_size"], options["max_size"], 0))
+        search = options["min_size"], options["max_size"], 0
+        timed = partial(milliseconds, model, images, search=search)
         compare(f"One core and two, {suite}", partial(timed, 1), partial(timed, 2), rounds=31)
-        paced = partial(milliseconds, model, images[:20], search=timed.keywords["search"], pause_s=0.015)
+        paced = partial(milliseconds, model, images[:20], search=search, pause_s=0.015)
         compare(f"One core and two, {suite} with pauses", partial(paced, 1), partial(paced, 2))
     image = min((data / "coke" / "test").iterdir())
     for arguments in (["--help"], ["detect", work / "coke.model", image]):

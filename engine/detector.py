@@ -53,7 +53,7 @@ class Detector:
         atlas, (height, width) = Atlas([image]), image.shape[:2]
         answers = self.judge.look(atlas, False, np.array([[width / 3, height / 3, height / 3, height / 3]]))
         answers[:, SCORE] = 20
-        posed = self.posing(atlas, False, answers, (1, 2 * width)).jobs[0]()
+        posed = self.posing(atlas, False, answers, (1, 1)).jobs[0]()  # sizes too small to sweep
         if self.shapes.flat:
             Fitter(self.shapes, atlas, False, self.judge.max_roll_deg).rehearse(posed.pose)
 

@@ -71,7 +71,7 @@ def _trust(shapes: Shapes, judge: Judge) -> float:
 
 def _swept_answers(fits: list[Fit], judge: Judge, atlas: Atlas, grey: bool) -> np.ndarray:
     """The judge's answer at each fit, with the fit's pose and view for its own."""
-    boxes, bins_deg = np.array([fit.box for fit in fits]).reshape(-1, 4), judge.roll_bins_deg
+    boxes, bins_deg = np.array([fit.box for fit in fits]), judge.roll_bins_deg
     answers = judge.look(atlas, grey, boxes)
     for answer, fit in zip(answers, fits, strict=True):
         bins_away = np.abs((fit.pose[3] - bins_deg + 180) % 360 - 180) / ROLL_STEP_DEG
@@ -140,12 +140,10 @@ class Posing:
         if fitter and is_swept(shapes, judge) and (swept := fitter.sweep(*sizes_px)):
             answers = np.vstack([_swept_answers(swept, judge, atlas, grey), answers])
         guesses = guessed(answers, judge.roll_bins_deg, graphs.arrays.starts)
-        self._trust = _trust(shapes, judge)
+        self._trust, self._sizes_px = _trust(shapes, judge), sizes_px
         self._fits: dict[int, Fit | None] = dict.fromkeys(range(len(answers)))
         if fitter:
             self._fit_first(fitter, graphs, guesses, answers[:, SCORE], swept)
-            # A part of another size goes only now that it has explained the looks at its pieces.
-            self._fits = {place: fit for place, fit in self._fits.items() if not fit or fit.within(*sizes_px)}
         model = graphs.matching, shapes.table, float(graph_weight)
         pose = partial(_pose, atlas.pixels, atlas.table[0], *model, answers, guesses, not shapes.flat)
         self.jobs = [partial(pose, place) for place in self._fits]
@@ -171,6 +169,8 @@ class Posing:
     def finished(self, results: Iterator[Posed]) -> Iterator[tuple[Posed, Fit | None]]:
         """Takes its jobs' results. Each comes with a flat part's fit, if that holds."""
         for fit, posed in zip(self._fits.values(), results, strict=False):
+            if fit and not fit.within(*self._sizes_px):
+                continue  # only now that it has explained the looks at its pieces
             if posed.pose[2] > _LEAST_CHECKED_PX:
                 doubt = min((1 - self._trust) * posed.evidence, _MOST_DOUBT)
                 posed = posed._replace(evidence=posed.evidence - doubt)

@@ -13,6 +13,8 @@ from engine.refining.rims import rim_maps
 
 MOST_GROWTH = 1.55
 _CHANCE_MERIT = 0.05
+_LOSS_PER_TURN = 0.002
+"""Among equal rolls, the nearest wins."""
 _GROWTH_STEP, _SLACK = 1.6, 4
 """In cells."""
 
@@ -55,12 +57,13 @@ def grown(
     width = 2 * (int(cells * (reach * wide + 0.1 * high)) + _SLACK + 2)
     height = 2 * (int(cells * (reach * high + 0.1 * wide)) + _SLACK + 2)
     maps, best, merit, move = rim_maps(rims, frame, width, height), -1.0, 0.0, np.zeros(4)
-    for turn in range(-2, 3) if roll_step_deg else range(0):
-        share = _best_shift(maps, edges, facings, cells, turn * roll_step_deg / 2, _SLACK, _SLACK)[
-            0
-        ] - 0.002 * abs(turn)
-        if share > best:
-            best, move[3] = share, turn * roll_step_deg / 2
+    if roll_step_deg:
+        for turn in range(-2, 3):
+            roll_deg = turn * roll_step_deg / 2
+            share, _, _ = _best_shift(maps, edges, facings, cells, roll_deg, _SLACK, _SLACK)
+            share -= _LOSS_PER_TURN * abs(turn)
+            if share > best:
+                best, move[3] = share, roll_deg
     best = -np.inf
     for step in range(int(np.log(MOST_GROWTH / least_growth) * cells / _GROWTH_STEP) + 1):
         side = cells * least_growth * np.exp(step * _GROWTH_STEP / cells)
